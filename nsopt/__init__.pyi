@@ -1,0 +1,16 @@
+from nsopt.hooks import hookimpl as hookimpl
+from nsopt.initializer import Initializer as Initializer
+from nsopt.loss import Loss as Loss
+from nsopt.problem import Problem as Problem
+from nsopt.registry import available as available
+from nsopt.registry import make_initializer as make_initializer
+from nsopt.registry import make_loss as make_loss
+from nsopt.registry import make_problem as make_problem
+from nsopt.registry import make_solver as make_solver
+from nsopt.registry import register as register
+from nsopt.registry import register_plugin as register_plugin
+from nsopt.residual import ResidualProblem as ResidualProblem
+from nsopt.result import Certificate as Certificate
+from nsopt.result import Result as Result
+from nsopt.result import Status as Status
+from nsopt.solver import Solver as Solver

@@ -1,0 +1,48 @@
+"""The interface of a problem: a function to minimise, with whatever structure it can offer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.sets import ConvexSet
+from nsopt.validation import Array
+
+if TYPE_CHECKING:
+    from nsopt.result import Certificate
+    from nsopt.solver import Solver
+
+
+class Problem(ABC):
+    """A locally Lipschitz function of a vector. Only `dimension` and `oracle` are required."""
+
+    dimension: int
+    #: The start that `solve` uses when it is given neither `x0` nor an initializer.
+    x0: Array | None = None
+
+    @abstractmethod
+    def oracle(self, x: ArrayLike) -> tuple[float, Array]:
+        """The value at `x` and one subgradient."""
+
+    def subdifferential(self, x: ArrayLike, tolerance: float = 0.0) -> ConvexSet:
+        """The Clarke subdifferential at `x`, with the kinks within `tolerance` taken as active."""
+        raise NotImplementedError(f"{type(self).__name__} does not define subdifferential()")
+
+    def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
+        """The exact distance from 0 to the subdifferential at `x`, or None if it is unknown.
+
+        `start` is where the run began, from which a problem may read its scale.
+        """
+        return None
+
+    def random_point(self, rng: np.random.Generator) -> Array:
+        """A start of a sensible size for this problem, which the `random` initializer uses."""
+        centre = np.zeros(self.dimension) if self.x0 is None else self.x0
+        return centre + (1 + np.abs(centre)) * rng.uniform(-1, 1, self.dimension)
+
+    def default_solver(self) -> str | Solver:
+        """The solver that `solve` uses when it is given no `method`."""
+        return "auto"

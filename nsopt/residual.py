@@ -1,0 +1,131 @@
+"""Residual problems: `sum_i w_i loss(r_i(x)) + 1/2 sum_j decay_j x_j^2`.
+
+A problem supplies the residuals and their derivatives, and a loss the outer function. The
+chain rule that joins them is written here, once.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nsopt.loss import Loss
+from nsopt.problem import Problem
+from nsopt.registry import make_loss
+from nsopt.sets import ConvexSet, LinearImage, LinearMap, Point
+from nsopt.validation import Array, check_number, finite_array, real_array
+
+if TYPE_CHECKING:
+    from nsopt.result import Certificate
+
+Rows = slice | NDArray[np.intp]
+ALL_ROWS = slice(None)
+
+
+class Linearization(ABC):
+    """The residuals at one point, of shape (samples, outputs), and their Jacobian J there."""
+
+    residuals: Array
+
+    @abstractmethod
+    def pushforward(self, direction: Array) -> Array:
+        """`J @ direction`, shaped like the residuals."""
+
+    @abstractmethod
+    def pullback(self, multipliers: Array) -> Array:
+        """`J.T @ multipliers`, for multipliers shaped like the residuals."""
+
+    def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
+        """The image of a set of multipliers, each row times its weight, under `pullback`."""
+        column = weights[:, None]
+        return LinearImage(
+            LinearMap(
+                apply=lambda rows: self.pullback(column * rows),
+                adjoint=lambda direction: column * self.pushforward(direction),
+            ),
+            multipliers,
+        )
+
+
+class ResidualProblem(Problem):
+    """A weighted sum of losses of residuals, plus weight decay. Subclasses add `linearize`."""
+
+    def __init__(self, loss: str | Loss, weights: Array, decay: Array) -> None:
+        """`weights` has an entry per sample and `decay` an entry per variable."""
+        self.loss = make_loss(loss)
+        self.weights = weights
+        self.decay = decay
+        self.dimension = len(decay)
+
+    @abstractmethod
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
+        """The residuals of the samples `rows` at `x`, with their derivatives."""
+
+    @property
+    def has_exact_subdifferential(self) -> bool:
+        """Whether `subdifferential` exists and is the true set rather than a superset."""
+        return self.loss.has_subdifferential
+
+    def residuals(self, x: ArrayLike) -> Array:
+        """Prediction minus target, of shape (samples, outputs)."""
+        return self.linearize(self.as_point(x)).residuals
+
+    def oracle(self, x: ArrayLike) -> tuple[float, Array]:
+        x = self.as_point(x)
+        local = self.linearize(x)
+        losses, slopes = self.loss.value(local.residuals), self.loss.subgradient(local.residuals)
+        if (np.shape(losses), np.shape(slopes)) != (self.weights.shape, local.residuals.shape):
+            raise ValueError(
+                f"On residuals of shape {local.residuals.shape}, the loss {self.loss!r} must give "
+                f"values of shape {self.weights.shape} and subgradients shaped like the residuals, "
+                f"not {np.shape(losses)} and {np.shape(slopes)}"
+            )
+        shrinkage = self.decay * x
+        value = float(self.weights @ losses + shrinkage @ x / 2)
+        return value, local.pullback(self.weights[:, None] * slopes) + shrinkage
+
+    def subdifferential(self, x: ArrayLike, tolerance: float = 0.0) -> ConvexSet:
+        check_number("tolerance", tolerance, 0, np.inf)
+        x = finite_array("x", x, (self.dimension,))
+        local = self.linearize(x)
+        slopes = self.loss.subdifferential(local.residuals, tolerance)
+        # Samples off their kinks add up to one point, so that the set's size follows the kinks.
+        element, varies = slopes.element_and_extent()
+        kinks = np.flatnonzero(varies.any(axis=1) & (self.weights > 0))
+        smooth = self.weights[:, None] * element
+        smooth[kinks] = 0
+        fixed = Point(local.pullback(smooth) + self.decay * x)
+        if not kinks.size:
+            return fixed
+        active = self.loss.subdifferential(local.residuals[kinks], tolerance)
+        return self.linearize(x, kinks).pull_back_set(active, self.weights[kinks]) + fixed
+
+    def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
+        from nsopt.result import Certificate  # importing scipy.optimize is slow
+
+        if not self.has_exact_subdifferential:
+            return None
+        # Near a minimum the value's error is about the square of the distance.
+        relative = float(np.sqrt(tol))
+        size, slope = 0.0, 0.0
+        # The start sets the scale where the fit is exact and nothing is left of it at x.
+        for point, share in ((x, 1.0), (start, 1e-3)):
+            local = self.linearize(point)
+            size += share * float(np.median(np.abs(local.residuals[self.weights > 0])))
+            pull = self.weights[:, None] * np.abs(self.loss.subgradient(local.residuals))
+            slope += share * float(np.linalg.norm(local.pullback(pull)))
+        locality = 1e-2 * relative * size
+        distance = float(np.linalg.norm(self.subdifferential(x, locality).min_norm_element()))
+        return Certificate(
+            distance, locality, error=distance, tolerance=relative * slope, exact=True
+        )
+
+    def as_point(self, x: ArrayLike) -> Array:
+        """`x` as a vector of this problem's variables."""
+        point = real_array("x", x)
+        if point.shape != (self.dimension,):
+            raise ValueError(f"x must have shape {(self.dimension,)}, not {point.shape}")
+        return point

@@ -1,0 +1,116 @@
+"""What a run returns: a status, a certificate and the best point."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from scipy.optimize import OptimizeResult
+
+from nsopt.validation import Array
+
+
+class Status(IntEnum):
+    """Why a run ended. Only `CONVERGED` and `TARGET_REACHED` count as success."""
+
+    RUNNING = -1
+    CONVERGED = 0
+    MAX_EVALUATIONS = 1
+    MAX_ITERATIONS = 2
+    MAX_SECONDS = 3
+    STALLED = 4
+    UNBOUNDED = 5
+    NOT_FINITE = 6
+    INCONSISTENT = 7
+    INFEASIBLE = 8
+    TARGET_REACHED = 9
+    STOPPED = 10
+    INTERRUPTED = 11
+    ORACLE_ERROR = 12
+
+    @property
+    def message(self) -> str:
+        """What happened, and what to do about it."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.RUNNING: "The run has not ended.",
+    Status.CONVERGED: "Converged: the certificate holds.",
+    Status.MAX_EVALUATIONS: "Ran out of evaluations. Raise max_evaluations, or loosen tol.",
+    Status.MAX_ITERATIONS: "Ran out of iterations. Raise max_iterations, or loosen tol.",
+    Status.MAX_SECONDS: "Ran out of time. Raise max_seconds, or loosen tol.",
+    Status.STALLED: (
+        "Progress stopped before the certificate held. If the values are noisy or the subgradient "
+        "comes from differences, loosen tol or pass an exact jac; otherwise restart from result.x."
+    ),
+    Status.UNBOUNDED: (
+        "The function seems unbounded. Check its sign, or add bounds or a penalty that grows."
+    ),
+    Status.NOT_FINITE: (
+        "The function is NaN or infinite at every step that was tried from the best point. "
+        "Keep the search inside its domain with bounds or constraints."
+    ),
+    Status.INCONSISTENT: (
+        "The subgradients contradict the function values. "
+        "Check them with nsopt.check_subgradient(fun, result.x)."
+    ),
+    Status.INFEASIBLE: (
+        "No point was found that satisfies the constraints. Check that they do not contradict "
+        "each other; if they are nonconvex, try another start."
+    ),
+    Status.TARGET_REACHED: "Reached the target value.",
+    Status.STOPPED: "The callback stopped the run.",
+    Status.INTERRUPTED: "Interrupted. Restart from result.x to go on.",
+    Status.ORACLE_ERROR: "An exception ended the run. Mend its cause and restart from result.x.",
+}
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Evidence of stationarity: a short subgradient, drawn from near the point.
+
+    Attributes:
+        subgradient_norm: The Euclidean norm of the aggregate subgradient or, if `exact`, the
+            distance from 0 to the subdifferential.
+        locality: How far from the point the evidence comes: the aggregate's linearisation
+            error or, if `exact`, the tolerance within which kinks count as active.
+        error: What the stopping test measures: the estimated distance of the value from the
+            minimum or, if `exact`, the distance from 0 to the subdifferential.
+        tolerance: The largest `error` that counts as converged.
+        exact: Whether the problem's own subdifferential was used.
+    """
+
+    subgradient_norm: float
+    locality: float
+    error: float
+    tolerance: float
+    exact: bool = False
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.error <= self.tolerance)
+
+
+class Result(OptimizeResult):
+    """A scipy `OptimizeResult`. Whatever the status, `x` and `fun` are the best pair seen.
+
+    Attributes:
+        x: The best point, shaped like `x0`.
+        fun: The value at `x`.
+        jac: The subgradient that the oracle gave at `x`.
+        success: Whether the certificate holds, or a given target was reached.
+        status: Why the run ended.
+        message: The status in words, with its remedy.
+        nit: The number of iterations.
+        nfev: The number of calls of the function, those for differences included.
+        certificate: The evidence of stationarity, or None before there is any.
+    """
+
+    x: Array
+    fun: float
+    jac: Array
+    success: bool
+    status: Status
+    message: str
+    nit: int
+    nfev: int
+    certificate: Certificate | None

@@ -1,0 +1,152 @@
+"""Compact convex sets, their sums, and their images under linear maps.
+
+A set is known by `support_point`, from which everything else follows. Shapes that have closed
+forms override the rest.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nsopt.validation import Array, check_number, finite_array
+
+
+class ConvexSet(ABC):
+    """A compact convex set of arrays of one `shape`.
+
+    A set of shape (samples, outputs) holds one independent set per row. Sets support `S + T`,
+    `S + vector`, `factor * S` and `matrix @ S`.
+    """
+
+    shape: tuple[int, ...]
+    __array_ufunc__ = None  # makes `array + S` and `array @ S` come here
+
+    @abstractmethod
+    def support_point(self, direction: Array) -> Array:
+        """An element that lies farthest along `direction`."""
+
+    def support(self, direction: ArrayLike) -> float:
+        """`max <v, direction>`: for a subdifferential, the generalised directional derivative."""
+        direction = self._member("direction", direction)
+        return float(np.vdot(self.support_point(direction), direction))
+
+    def contains(self, vector: ArrayLike, tolerance: float = 1e-9) -> bool:
+        """Whether `vector` is in the set, up to `tolerance` times the size of its elements."""
+        check_number("tolerance", tolerance, 0, np.inf)
+        vector = self._member("vector", vector)
+        probe = self._generic_direction()
+        size = max(np.abs(self.support_point(side * probe)).max() for side in (1, -1))
+        return bool(np.abs(self.project(vector) - vector).max() <= tolerance * size)
+
+    def min_norm_element(self) -> Array:
+        """The element nearest to 0: minus the direction of steepest descent."""
+        return self.project(np.zeros(self.shape))
+
+    def project(self, vector: ArrayLike) -> Array:
+        """The element nearest to `vector`."""
+        return self._project(self._member("vector", vector))
+
+    def sum_rows(self, weights: Array) -> ConvexSet:
+        """The sum of the rows' sets, each times its nonnegative weight."""
+        summation = LinearMap(lambda rows: weights @ rows, lambda row: np.outer(weights, row))
+        return LinearImage(summation, self)
+
+    def element_and_extent(self) -> tuple[Array, NDArray[np.bool_]]:
+        """Some element, and a mask of the entries in which other elements differ from it."""
+        probe = self._generic_direction()
+        element = self.support_point(probe)
+        return element, element != self.support_point(-probe)
+
+    def __add__(self, other: ConvexSet | ArrayLike) -> ConvexSet:
+        from nsopt.sets.shapes import Point
+
+        if not isinstance(other, ConvexSet):
+            other = Point(self._member("vector", other))
+        if other.shape != self.shape:
+            raise ValueError(f"Cannot add sets of shapes {self.shape} and {other.shape}")
+        return self._merge(other) or other._merge(self) or Sum(self, other)
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: float) -> ConvexSet:
+        check_number("factor", factor, -np.inf, np.inf, "()")
+        return self._scale(float(factor))
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> ConvexSet:
+        return self._scale(-1.0)
+
+    def __rmatmul__(self, matrix: ArrayLike) -> ConvexSet:
+        array = finite_array("matrix", matrix)
+        if array.ndim != 2 or array.shape[1:] != self.shape:
+            raise ValueError(f"A matrix of shape {array.shape} cannot map a set of {self.shape}")
+        return LinearImage(LinearMap(array.__matmul__, array.T.__matmul__), self)
+
+    def _project(self, vector: Array) -> Array:
+        from nsopt.sets.nearest_point import nearest_point
+
+        return nearest_point(self.support_point, vector)
+
+    def _scale(self, factor: float) -> ConvexSet:
+        return LinearImage(LinearMap(lambda v: factor * v, lambda v: factor * v), self)
+
+    def _merge(self, other: ConvexSet) -> ConvexSet | None:
+        """The sum with `other` in closed form, if there is one."""
+        return None
+
+    def _member(self, name: str, values: ArrayLike) -> Array:
+        return finite_array(name, np.atleast_1d(values), self.shape)
+
+    def _generic_direction(self) -> Array:
+        return np.random.default_rng(0).standard_normal(self.shape)
+
+
+class Sum(ConvexSet):
+    """The Minkowski sum: every way of adding one element from each term."""
+
+    def __init__(self, *terms: ConvexSet) -> None:
+        shapes = {term.shape for term in terms}
+        if len(shapes) != 1:
+            raise ValueError(f"A sum needs terms of one shape, not {sorted(shapes)}")
+        self.terms: list[ConvexSet] = [
+            part for term in terms for part in (term.terms if isinstance(term, Sum) else [term])
+        ]
+        self.shape = shapes.pop()
+
+    def support_point(self, direction: Array) -> Array:
+        return sum((term.support_point(direction) for term in self.terms), np.zeros(self.shape))
+
+    def _scale(self, factor: float) -> ConvexSet:
+        return Sum(*(factor * term for term in self.terms))
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.terms))
+
+
+@dataclass(frozen=True)
+class LinearMap:
+    """A linear map and its adjoint, as functions, so that no matrix need be formed."""
+
+    apply: Callable[[Array], Array]
+    adjoint: Callable[[Array], Array]
+
+
+class LinearImage(ConvexSet):
+    """The image of a set under a linear map. For a matrix, write `matrix @ source`."""
+
+    def __init__(self, linear_map: LinearMap, source: ConvexSet) -> None:
+        self.linear_map = linear_map
+        self.source = source
+        self.shape = linear_map.apply(np.zeros(source.shape)).shape
+
+    def support_point(self, direction: Array) -> Array:
+        return self.linear_map.apply(self.source.support_point(self.linear_map.adjoint(direction)))
+
+    def __repr__(self) -> str:
+        return f"LinearImage(shape={self.shape}, of {self.source!r})"

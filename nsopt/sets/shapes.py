@@ -1,0 +1,156 @@
+"""The basic sets: points, boxes, norm balls and convex hulls. Leading axes hold one per row."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.sets.base import ConvexSet
+from nsopt.validation import Array, check_number, finite_array
+
+
+class Box(ConvexSet):
+    """All arrays between `lower` and `upper`, entry by entry."""
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        self.lower, self.upper = np.broadcast_arrays(
+            np.atleast_1d(finite_array("lower", lower)), finite_array("upper", upper)
+        )
+        if (self.lower > self.upper).any():
+            raise ValueError("A box's lower corner must not exceed its upper corner")
+        self.shape = self.lower.shape
+
+    def support_point(self, direction: Array) -> Array:
+        return np.where(direction > 0, self.upper, self.lower)
+
+    def sum_rows(self, weights: Array) -> ConvexSet:
+        return Box(weights @ self.lower, weights @ self.upper)
+
+    def _project(self, vector: Array) -> Array:
+        return np.clip(vector, self.lower, self.upper)
+
+    def _scale(self, factor: float) -> ConvexSet:
+        corners = factor * self.lower, factor * self.upper
+        return Box(np.minimum(*corners), np.maximum(*corners))
+
+    def _merge(self, other: ConvexSet) -> ConvexSet | None:
+        if isinstance(other, Box):
+            return Box(self.lower + other.lower, self.upper + other.upper)
+        return None
+
+    def __repr__(self) -> str:
+        return f"Box(lower={_show(self.lower)}, upper={_show(self.upper)})"
+
+
+class Point(Box):
+    """A single array: the subdifferential where a function is smooth."""
+
+    def __init__(self, value: ArrayLike) -> None:
+        self.value = self.lower = self.upper = np.atleast_1d(finite_array("value", value))
+        self.shape = self.value.shape
+
+    def sum_rows(self, weights: Array) -> ConvexSet:
+        return Point(weights @ self.value)
+
+    def _scale(self, factor: float) -> ConvexSet:
+        return Point(factor * self.value)
+
+    def _merge(self, other: ConvexSet) -> ConvexSet | None:
+        return Point(self.value + other.value) if isinstance(other, Point) else None
+
+    def __repr__(self) -> str:
+        return f"Point({_show(self.value)})"
+
+
+class NormBall(ConvexSet):
+    """All vectors within `radius` of `center` in the norm of this `order`, from 1 to infinity."""
+
+    def __init__(self, center: ArrayLike, radius: ArrayLike = 1.0, order: float = 2) -> None:
+        check_number("order", order, 1, np.inf, "[]")
+        self.center = np.atleast_1d(finite_array("center", center))
+        self.shape = self.center.shape
+        self.radius = np.broadcast_to(finite_array("radius", radius), self.shape[:-1])
+        if (self.radius < 0).any():
+            raise ValueError("radius must not be negative")
+        self.order = float(order)
+
+    def support_point(self, direction: Array) -> Array:
+        return self.center + self.radius[..., None] * _farthest_unit_vectors(direction, self.order)
+
+    def sum_rows(self, weights: Array) -> ConvexSet:
+        return NormBall(weights @ self.center, weights @ self.radius, self.order)
+
+    def _project(self, vector: Array) -> Array:
+        offset, radius = vector - self.center, self.radius[..., None]
+        if self.order == np.inf:
+            return self.center + np.clip(offset, -radius, radius)
+        length = (offset * _farthest_unit_vectors(offset, _conjugate(self.order))).sum(axis=-1)
+        outside = length > self.radius
+        if not outside.any():
+            return vector
+        if self.order == 2:
+            return np.where(outside[..., None], self.support_point(offset), vector)
+        return super()._project(vector)
+
+    def _scale(self, factor: float) -> ConvexSet:
+        return NormBall(factor * self.center, abs(factor) * self.radius, self.order)
+
+    def _merge(self, other: ConvexSet) -> ConvexSet | None:
+        if isinstance(other, Point):
+            return NormBall(self.center + other.value, self.radius, self.order)
+        if isinstance(other, NormBall) and other.order == self.order:
+            return NormBall(self.center + other.center, self.radius + other.radius, self.order)
+        return None
+
+    def __repr__(self) -> str:
+        center, radius = _show(self.center), _show(self.radius)
+        return f"NormBall(center={center}, radius={radius}, order={self.order:g})"
+
+
+class ConvexHull(ConvexSet):
+    """The convex hull of `vertices`, which run along the second axis from the end."""
+
+    def __init__(self, vertices: ArrayLike) -> None:
+        self.vertices = finite_array("vertices", vertices)
+        if self.vertices.ndim < 2:
+            raise ValueError(f"vertices must have one per row, not shape {self.vertices.shape}")
+        self.shape = self.vertices.shape[:-2] + self.vertices.shape[-1:]
+
+    def support_point(self, direction: Array) -> Array:
+        farthest = (self.vertices @ direction[..., None]).argmax(axis=-2, keepdims=True)
+        return np.take_along_axis(self.vertices, farthest, axis=-2)[..., 0, :]
+
+    def _scale(self, factor: float) -> ConvexSet:
+        return ConvexHull(factor * self.vertices)
+
+    def _merge(self, other: ConvexSet) -> ConvexSet | None:
+        if isinstance(other, Point):
+            return ConvexHull(self.vertices + other.value[..., None, :])
+        return None
+
+    def __repr__(self) -> str:
+        return f"ConvexHull({_show(self.vertices)})"
+
+
+def _conjugate(order: float) -> float:
+    return np.inf if order == 1 else 1 / (1 - 1 / order)
+
+
+def _farthest_unit_vectors(directions: Array, order: float) -> Array:
+    """For each row, the vector of the unit ball that lies farthest along it (Hölder's equality)."""
+    signs, sizes = np.sign(directions), np.abs(directions)
+    if order == np.inf:
+        return signs
+    if order == 1:
+        is_largest = np.arange(sizes.shape[-1]) == sizes.argmax(axis=-1, keepdims=True)
+        return np.where(is_largest, signs, 0.0)
+    # Dividing by the largest entry first keeps the powers from overflowing.
+    largest = sizes.max(axis=-1, keepdims=True)
+    powers = (sizes / np.where(largest > 0, largest, 1)) ** (_conjugate(order) - 1)
+    lengths: Array = np.linalg.norm(powers, order, axis=-1, keepdims=True)
+    return signs * powers / np.maximum(lengths, 1)
+
+
+def _show(array: Array) -> str:
+    if array.size > 12:
+        return f"<{' × '.join(map(str, array.shape))} array>"
+    text = np.array2string(array + 0.0, separator=", ", formatter={"float_kind": "{:.6g}".format})
+    return " ".join(text.split())
