@@ -1,0 +1,9 @@
+"""The built-in initializers."""
+
+from nsopt.hooks import Factories, hookimpl
+from nsopt_plugins.initializers.random import RandomInitializer
+
+
+@hookimpl
+def nsopt_initializers() -> Factories:
+    return {"random": RandomInitializer}
