@@ -1,0 +1,31 @@
+"""The one decorator that compiles nsopt's loops with numba."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast, overload
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@overload
+def jit(function: Function, /, **options: Any) -> Function: ...
+@overload
+def jit(**options: Any) -> Callable[[Function], Function]: ...
+def jit(function: Any = None, /, **options: Any) -> Any:
+    """`numba.njit`, as `@jit` or `@jit(fastmath=...)`, with a cache wherever one can be written.
+
+    The compiled function releases the GIL, and divides by zero as numpy does.
+    """
+
+    def decorate(plain: Function) -> Function:
+        compiled: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(plain)
+        # numba raises RuntimeError if no folder is writable, as in a read-only installation,
+        # and returns the plain function under NUMBA_DISABLE_JIT.
+        if compiled is not plain:
+            with suppress(RuntimeError):
+                compiled.enable_caching()
+        return cast(Function, compiled)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,52 @@
+"""The location problem (2.9): the point whose summed loss against a sample is least."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.loss import Loss
+from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
+from nsopt.sets import ConvexSet
+from nsopt.validation import Array, sample_matrix, sample_weights
+
+
+class Location(ResidualProblem):
+    """The centre of a sample: minimise `sum_i w_i loss(x - point_i)`.
+
+    The squared loss gives the mean, the absolute loss the median of each coordinate, and the
+    Euclidean loss the spatial median. `points` has one point per row.
+    """
+
+    x0: Array
+
+    def __init__(
+        self, points: ArrayLike, loss: str | Loss = "euclidean", weights: ArrayLike | None = None
+    ) -> None:
+        self.points = sample_matrix("points", points)
+        count, dimension = self.points.shape
+        super().__init__(loss, sample_weights(weights, count), np.zeros(dimension))
+        self.x0 = np.median(self.points[self.weights > 0], axis=0)
+
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
+        return _Offsets(x - self.points[rows])
+
+    def random_point(self, rng: np.random.Generator) -> Array:
+        spread: Array = np.median(np.abs(self.points[self.weights > 0] - self.x0), axis=0)
+        return self.x0 + spread * rng.uniform(-1, 1, self.dimension)
+
+
+@dataclass
+class _Offsets(Linearization):
+    """The residuals `x - point_i`, each of which has the identity as its Jacobian."""
+
+    residuals: Array
+
+    def pushforward(self, direction: Array) -> Array:
+        return np.tile(direction, (len(self.residuals), 1))
+
+    def pullback(self, multipliers: Array) -> Array:
+        return np.ones(len(multipliers)) @ multipliers
+
+    def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
+        return multipliers.sum_rows(weights)
