@@ -90,18 +90,22 @@ class ResidualProblem(Problem):
     def subdifferential(self, x: ArrayLike, tolerance: float = 0.0) -> ConvexSet:
         check_number("tolerance", tolerance, 0, np.inf)
         x = finite_array("x", x, (self.dimension,))
+        return self.chain_rule(x, self.weights, tolerance) + self.decay * x
+
+    def chain_rule(self, x: Array, weights: Array, tolerance: float) -> ConvexSet:
+        """The subdifferential of the losses alone, summed with these weights."""
         local = self.linearize(x)
         slopes = self.loss.subdifferential(local.residuals, tolerance)
         # Samples off their kinks add up to one point, so that the set's size follows the kinks.
         element, varies = slopes.element_and_extent()
-        kinks = np.flatnonzero(varies.any(axis=1) & (self.weights > 0))
-        smooth = self.weights[:, None] * element
+        kinks = np.flatnonzero(varies.any(axis=1) & (weights > 0))
+        smooth = weights[:, None] * element
         smooth[kinks] = 0
-        fixed = Point(local.pullback(smooth) + self.decay * x)
+        fixed = Point(local.pullback(smooth))
         if not kinks.size:
             return fixed
         active = self.loss.subdifferential(local.residuals[kinks], tolerance)
-        return self.linearize(x, kinks).pull_back_set(active, self.weights[kinks]) + fixed
+        return self.linearize(x, kinks).pull_back_set(active, weights[kinks]) + fixed
 
     def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
         from nsopt.result import Certificate  # importing scipy.optimize is slow

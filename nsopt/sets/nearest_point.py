@@ -8,7 +8,7 @@ P. Wolfe, Finding the nearest point in a polytope, Mathematical Programming 11 (
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import LinAlgError, qr, qr_delete, qr_insert, solve_triangular
+from scipy.linalg import qr, qr_delete, solve_triangular
 
 from nsopt.validation import Array
 
@@ -38,7 +38,8 @@ def nearest_point(support_point: Callable[[Array], Array], target: Array) -> Arr
         if np.linalg.norm(nearer) >= length:
             break
         point = nearer
-    return target + scale * point.reshape(target.shape)
+    nearest: Array = target + scale * point.reshape(target.shape)
+    return nearest
 
 
 class _Corral:
@@ -61,10 +62,15 @@ class _Corral:
         count = len(self.weights)
         if count == len(self.q):
             return False
-        try:
-            self.q, self.r = qr_insert(self.q, self.r, np.append(1.0, vertex), count, "col")
-        except LinAlgError:  # in the affine hull already, up to rounding
+        column = np.append(1.0, vertex)
+        outside = column - self.q @ (column @ self.q)
+        outside -= self.q @ (outside @ self.q)
+        height = np.linalg.norm(outside)
+        if height <= _ROUNDING * np.linalg.norm(column):  # in the affine hull already
             return False
+        factor = np.zeros((count + 1, count + 1))
+        factor[:-1, :-1], factor[:-1, -1], factor[-1, -1] = self.r, column @ self.q, height
+        self.q, self.r = np.column_stack([self.q, outside / height]), factor
         self.weights = np.append(self.weights, 0.0)
         while True:
             affine = solve_triangular(self.r, self.q[0], check_finite=False)

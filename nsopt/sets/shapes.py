@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.sets.base import ConvexSet
+from nsopt.sets.norms import conjugate_order, norm_subgradients, row_norms
 from nsopt.validation import Array, check_number, finite_array
 
 
@@ -73,7 +74,8 @@ class NormBall(ConvexSet):
         self.order = float(order)
 
     def support_point(self, direction: Array) -> Array:
-        return self.center + self.radius[..., None] * _farthest_unit_vectors(direction, self.order)
+        unit = norm_subgradients(direction, conjugate_order(self.order))
+        return self.center + self.radius[..., None] * unit
 
     def sum_rows(self, weights: Array) -> ConvexSet:
         return NormBall(weights @ self.center, weights @ self.radius, self.order)
@@ -82,8 +84,7 @@ class NormBall(ConvexSet):
         offset, radius = vector - self.center, self.radius[..., None]
         if self.order == np.inf:
             return self.center + np.clip(offset, -radius, radius)
-        length = (offset * _farthest_unit_vectors(offset, _conjugate(self.order))).sum(axis=-1)
-        outside = length > self.radius
+        outside = row_norms(offset, self.order) > self.radius
         if not outside.any():
             return vector
         if self.order == 2:
@@ -128,25 +129,6 @@ class ConvexHull(ConvexSet):
 
     def __repr__(self) -> str:
         return f"ConvexHull({_show(self.vertices)})"
-
-
-def _conjugate(order: float) -> float:
-    return np.inf if order == 1 else 1 / (1 - 1 / order)
-
-
-def _farthest_unit_vectors(directions: Array, order: float) -> Array:
-    """For each row, the vector of the unit ball that lies farthest along it (Hölder's equality)."""
-    signs, sizes = np.sign(directions), np.abs(directions)
-    if order == np.inf:
-        return signs
-    if order == 1:
-        is_largest = np.arange(sizes.shape[-1]) == sizes.argmax(axis=-1, keepdims=True)
-        return np.where(is_largest, signs, 0.0)
-    # Dividing by the largest entry first keeps the powers from overflowing.
-    largest = sizes.max(axis=-1, keepdims=True)
-    powers = (sizes / np.where(largest > 0, largest, 1)) ** (_conjugate(order) - 1)
-    lengths: Array = np.linalg.norm(powers, order, axis=-1, keepdims=True)
-    return signs * powers / np.maximum(lengths, 1)
 
 
 def _show(array: Array) -> str:

@@ -1,0 +1,67 @@
+"""Linear regression with any loss: least absolute deviations, quantile regression, ridge."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.hooks import Factories, hookimpl
+from nsopt.loss import Loss
+from nsopt.regression import RegressionProblem, extended_columns
+from nsopt.residual import ALL_ROWS, Linearization, Rows
+from nsopt.validation import Array, check_number
+
+
+class LinearProblem(RegressionProblem):
+    """Linear regression: the mean of `loss(b + W x_i - y_i)`, plus `beta/2 ‖W‖²`.
+
+    The variables are the rows of `[b W]`, one per output, or of `W` if there is no `intercept`.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        loss: str | Loss = "absolute",
+        beta: float = 0.0,
+        intercept: bool = True,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        check_number("beta", beta, 0, np.inf)
+        self.read_data(X, y, weights)
+        self.beta, self.intercept = beta, intercept
+        self._design = self._design_of(self.inputs)
+        decay = np.full((self.targets.shape[1], len(self._design)), float(beta))
+        if intercept:
+            decay[:, 0] = 0
+        super().__init__(loss, self.weights, decay.ravel())
+        self.x0 = np.zeros(self.dimension)
+
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
+        return _LinearMap(self._design[:, rows], x, self.targets[rows])
+
+    def outputs(self, x: Array, inputs: Array) -> Array:
+        return _apply(x, self._design_of(inputs))
+
+    def _design_of(self, inputs: Array) -> Array:
+        return extended_columns(inputs)[0 if self.intercept else 1 :]
+
+
+class _LinearMap(Linearization):
+    def __init__(self, design: Array, x: Array, targets: Array) -> None:
+        self.design = design
+        self.residuals = _apply(x, design) - targets
+
+    def pushforward(self, direction: Array) -> Array:
+        return _apply(direction, self.design)
+
+    def pullback(self, multipliers: Array) -> Array:
+        return (multipliers.T @ self.design.T).ravel()
+
+
+def _apply(x: Array, design: Array) -> Array:
+    return (x.reshape(-1, len(design)) @ design).T
+
+
+@hookimpl
+def nsopt_problems() -> Factories:
+    return {"linear": LinearProblem}

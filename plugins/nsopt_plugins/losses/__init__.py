@@ -1,0 +1,19 @@
+"""The built-in losses. A residual is prediction minus target."""
+
+from nsopt.hooks import Factories, hookimpl
+from nsopt_plugins.losses.entrywise import Absolute, Huber, Quantile, Squared
+from nsopt_plugins.losses.norms import Euclidean, Norm
+
+__all__ = ["Absolute", "Euclidean", "Huber", "Norm", "Quantile", "Squared"]
+
+
+@hookimpl
+def nsopt_losses() -> Factories:
+    return {
+        "squared": Squared,
+        "absolute": Absolute,
+        "euclidean": Euclidean,
+        "norm": Norm,
+        "quantile": Quantile,
+        "huber": Huber,
+    }

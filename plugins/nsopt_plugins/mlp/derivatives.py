@@ -1,0 +1,57 @@
+"""The derivatives of a network's outputs with respect to its weights (Theorem 3.2)."""
+
+from functools import cached_property
+
+import numpy as np
+
+from nsopt.residual import Linearization
+from nsopt.validation import Array
+from nsopt_plugins.mlp.network import Network
+
+
+class NetworkLinearization(Linearization):
+    """One forward pass, kept for the derivatives. Arrays have a column per sample."""
+
+    def __init__(self, network: Network, x: Array, columns: Array, targets: Array) -> None:
+        self.network = network
+        self.layers = network.unpack(x)
+        self.signals = network.forward(self.layers, columns)
+        self.residuals = (self.layers[-1] @ self.signals[-1]).T - targets
+
+    @cached_property
+    def gains(self) -> list[Array]:
+        """The derivative of each hidden unit's activation."""
+        if self.network.activation == "relu":
+            return [np.sign(signal[1:]) for signal in self.signals[1:]]
+        gains = [np.square(signal[1:]) for signal in self.signals[1:]]
+        for gain, slopes in zip(gains, self.network.slopes, strict=True):
+            gain -= 1
+            gain *= -slopes
+        return gains
+
+    def pushforward(self, direction: Array) -> Array:
+        first, *others = self.network.unpack(direction)
+        change = first @ self.signals[0]
+        for step, layer, signal, gain in zip(
+            others, self.layers[1:], self.signals[1:], self.gains, strict=True
+        ):
+            change *= gain
+            change = step @ signal + layer[:, 1:] @ change
+        return change.T
+
+    def pullback(self, multipliers: Array) -> Array:
+        return self.gradient(self.backpropagate(multipliers.T))
+
+    def backpropagate(self, top: Array) -> list[Array]:
+        """The derivative of `<top, outputs>` by every layer's sums: `ξ^1` to `ξ^L` of (3.6)."""
+        errors = [top]
+        for layer, gain in zip(self.layers[:0:-1], self.gains[::-1], strict=True):
+            error = np.dot(layer[:, 1:].T, errors[0])
+            error *= gain
+            errors.insert(0, error)
+        return errors
+
+    def gradient(self, errors: list[Array]) -> Array:
+        """The derivative by the weights, from the derivative by every layer's sums."""
+        products = [error @ signal.T for error, signal in zip(errors, self.signals, strict=True)]
+        return np.concatenate(products, axis=None)

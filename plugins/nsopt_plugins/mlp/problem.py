@@ -1,0 +1,74 @@
+"""The learning problem (2.16) of the multilayer perceptron."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.loss import Loss
+from nsopt.regression import RegressionProblem, extended_columns
+from nsopt.residual import ALL_ROWS, Rows
+from nsopt.sets import ConvexSet
+from nsopt.validation import Array, check_number
+from nsopt_plugins.mlp.derivatives import NetworkLinearization
+from nsopt_plugins.mlp.network import Network
+from nsopt_plugins.mlp.relu import enclose_gradients, units_on_kinks
+
+
+class MLPProblem(RegressionProblem):
+    """A multilayer perceptron: the mean loss plus `beta/2` times the squared weights (2.17).
+
+    The last layer is linear and its bias is not penalised, so that at every local minimum the
+    residuals have mean, median or spatial median zero, as the loss decides (Corollary 3.1).
+    The data are taken as given; the activations suit inputs and targets of about [-1, 1].
+
+    Attributes:
+        network: The architecture, which packs and unpacks the variables.
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        hidden: int | Sequence[int] = (10,),
+        loss: str | Loss = "absolute",
+        beta: float = 1e-3,
+        activation: str = "k-tanh",
+        weights: ArrayLike | None = None,
+    ) -> None:
+        check_number("beta", beta, 0, np.inf)
+        self.read_data(X, y, weights)
+        self.beta = beta
+        sizes = (self.inputs.shape[1], *np.atleast_1d(hidden).tolist(), self.targets.shape[1])
+        self.network = Network(sizes, activation)
+        self._columns = extended_columns(self.inputs)
+        decay = np.full(self.network.dimension, float(beta))
+        self.network.unpack(decay)[-1][:, 0] = 0
+        super().__init__(loss, self.weights, decay)
+
+    @property
+    def has_exact_subdifferential(self) -> bool:
+        return self.network.activation != "relu" and super().has_exact_subdifferential
+
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> NetworkLinearization:
+        return NetworkLinearization(self.network, x, self._columns[:, rows], self.targets[rows])
+
+    def outputs(self, x: Array, inputs: Array) -> Array:
+        return self.network.predict(x, inputs)
+
+    def random_point(self, rng: np.random.Generator) -> Array:
+        return self.network.random_weights(rng)
+
+    def chain_rule(self, x: Array, weights: Array, tolerance: float) -> ConvexSet:
+        if self.network.activation != "relu":
+            return super().chain_rule(x, weights, tolerance)
+        on_kink = np.zeros(len(weights), dtype=bool)
+        for units in units_on_kinks(self.linearize(x), tolerance):
+            on_kink |= units.any(axis=0)
+        exact = super().chain_rule(x, np.where(on_kink, 0.0, weights), tolerance)
+        if not on_kink.any():
+            return exact
+        local = self.linearize(x, np.flatnonzero(on_kink))
+        multipliers = self.loss.subdifferential(local.residuals, tolerance)
+        return exact + enclose_gradients(local, multipliers, weights[on_kink], tolerance)
