@@ -1,6 +1,10 @@
+from nsopt.black_box import maximize as maximize
+from nsopt.black_box import minimize as minimize
+from nsopt.black_box import scipy_method as scipy_method
 from nsopt.hooks import hookimpl as hookimpl
 from nsopt.initializer import Initializer as Initializer
 from nsopt.loss import Loss as Loss
+from nsopt.multistart import solve as solve
 from nsopt.problem import Problem as Problem
 from nsopt.registry import available as available
 from nsopt.registry import make_initializer as make_initializer
@@ -13,4 +17,5 @@ from nsopt.residual import ResidualProblem as ResidualProblem
 from nsopt.result import Certificate as Certificate
 from nsopt.result import Result as Result
 from nsopt.result import Status as Status
+from nsopt.run import Run as Run
 from nsopt.solver import Solver as Solver

@@ -41,6 +41,15 @@ class Task:
     tol: float
     problem: Problem | None = None
 
+    def value_tolerance(self, value: float) -> float:
+        """How far above the minimum `value` may be: `tol * (1 + |value|)` in ordinary units.
+
+        A function that has fallen by less than 1 may be in tiny units, where that 1 would accept
+        anything, so a small share of its fall stands in for it.
+        """
+        fall = abs(self.start.value - value)
+        return self.tol * (abs(value) + (1.0 if fall >= 1 else 1e-5 * fall))
+
 
 class Stepper(ABC):
     """One run of a solver. The driver calls `ask`, then `tell` or `step_back`, and so on."""

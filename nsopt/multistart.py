@@ -1,0 +1,91 @@
+"""`solve`: the front for a registered problem, from one start or several."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nsopt.initializer import Initializer
+from nsopt.problem import Problem
+from nsopt.registry import make_initializer
+from nsopt.result import Result
+from nsopt.run import Run
+from nsopt.solver import Solver
+from nsopt.validation import Array, check_count, finite_array
+
+Seed = int | np.random.SeedSequence | np.random.Generator | None
+
+
+def solve(
+    problem: Problem,
+    *,
+    method: str | Solver | None = None,
+    x0: ArrayLike | None = None,
+    initializer: str | Initializer | None = None,
+    starts: int = 1,
+    seed: Seed = None,
+    n_jobs: int | None = None,
+    **options: Any,
+) -> Result:
+    """Minimise a problem from each start, and return the result with the lowest value.
+
+    Args:
+        problem: From `make_problem`, or any `Problem`.
+        method: A solver. The default is the problem's own choice.
+        x0: The first start. Without it or an initializer, the problem's own `x0` if it has one.
+        initializer: Picks the other starts. The default is "random".
+        starts: How many runs to make.
+        seed: Seeds the initializer. The result does not depend on `n_jobs`.
+        n_jobs: How many runs joblib makes at once.
+        options: As for `minimize`. Budgets apply to each run.
+
+    Returns:
+        The best run's result, with every run's result in `starts`.
+    """
+    if not isinstance(problem, Problem):
+        raise TypeError(f"solve needs a nsopt.Problem, as make_problem gives, not {problem!r:.80}")
+    check_count("starts", starts)
+    method = problem.default_solver() if method is None else method
+    points = _starting_points(problem, x0, initializer, starts, seed)
+    # Building the runs here resolves names, which workers in other processes may not know.
+    runs = [Run(point, method=method, problem=problem, **options) for point in points]
+    results: list[Result] = []
+    try:
+        if starts == 1:
+            results.append(runs[0].finish(problem.oracle))
+        else:
+            from joblib import Parallel, delayed
+
+            jobs = (delayed(run.finish)(problem.oracle) for run in runs)
+            results.extend(Parallel(n_jobs=n_jobs, return_as="generator")(jobs))
+    except BaseException as error:
+        results += filter(None, [vars(error).get("nsopt_result")])
+        if results:
+            vars(error)["nsopt_result"] = _best_of(results)
+        raise
+    return _best_of(results)
+
+
+def _starting_points(
+    problem: Problem,
+    x0: ArrayLike | None,
+    initializer: str | Initializer | None,
+    starts: int,
+    seed: Seed,
+) -> list[Array]:
+    shape = (problem.dimension,)
+    if x0 is None and initializer is None:
+        x0 = problem.x0
+    points = [] if x0 is None else [finite_array("x0", x0, shape)]
+    if len(points) == starts:
+        if initializer is not None:
+            raise ValueError("With one start, pass x0 or an initializer, not both")
+        return points
+    chosen = make_initializer("random" if initializer is None else initializer)
+    rngs = np.random.default_rng(seed).spawn(starts - len(points))
+    name = f"The start from the initializer {chosen!r}"
+    return points + [finite_array(name, x, shape) for x in chosen.initialize_many(problem, rngs)]
+
+
+def _best_of(results: list[Result]) -> Result:
+    return Result(min(results, key=lambda result: result.fun), starts=results)

@@ -1,0 +1,13 @@
+"""The built-in solvers, offered through the same hook as anyone else's."""
+
+from nsopt.hooks import Factories, hookimpl
+from nsopt.solvers.methods import BFGS, Auto, ProximityBundle
+
+
+@hookimpl
+def nsopt_solvers() -> Factories:
+    return {
+        "auto": Auto,
+        "bfgs": BFGS,
+        "proximity-bundle": ProximityBundle,
+    }

@@ -1,0 +1,131 @@
+"""BFGS with a weak Wolfe line search.
+
+On a function with kinks the metric shrinks across them, and the iterates converge about
+linearly. The gradient does not tend to 0, so the certificate combines recent subgradients.
+A. S. Lewis and M. L. Overton, Nonsmooth optimization via quasi-Newton methods, Mathematical
+Programming 141 (2013).
+"""
+
+from collections import deque
+
+import numpy as np
+from scipy.linalg.blas import dsymv, dsyr2
+
+from nsopt.result import Certificate, Status
+from nsopt.solver import Evaluation, Stepper, Task
+from nsopt.solvers.stopping import certified_radius, certify_cut, first_step_size
+from nsopt.subproblem import Model, SubproblemSolver
+from nsopt.validation import Array
+
+_ARMIJO, _WOLFE = 1e-4, 0.5
+_MOST_TRIALS = 80
+_LARGEST_FULL_MATRIX = 2000
+
+
+class BFGSStepper(Stepper):
+    def __init__(self, task: Task, memory: int | None = None) -> None:
+        dimension, step_size = task.start.x.size, first_step_size(task.start)
+        self._task = task
+        self._inverse: _FullInverse | _LimitedInverse = (
+            _FullInverse(dimension, step_size)
+            if memory is None and dimension <= _LARGEST_FULL_MATRIX
+            else _LimitedInverse(memory or 20, step_size)
+        )
+        self._recent = deque([task.start], min(4 * dimension + 10, 300, 2 + 10**7 // dimension))
+        self._certificate: Certificate | None = None
+        self._next_check = 0
+        self._begin_search(task.start)
+
+    def ask(self) -> Array | Status:
+        stuck = self._trials >= _MOST_TRIALS or not self._slope < 0
+        flat = -self._slope <= self._task.value_tolerance(self._centre.value)
+        if stuck or (flat and self.iterations >= self._next_check):
+            self._next_check = self.iterations + 1 + self.iterations // 20
+            self._certificate = self._certify()
+            if self._certificate.holds:
+                return Status.CONVERGED
+        return Status.STALLED if stuck else self._centre.x + self._length * self._direction
+
+    def tell(self, evaluation: Evaluation) -> None:
+        self._recent.append(evaluation)
+        centre = self._centre
+        if not evaluation.value < centre.value + _ARMIJO * self._length * self._slope:
+            self.step_back()
+        elif evaluation.subgradient @ self._direction < _WOLFE * self._slope:
+            self._too_short = self._length
+            self._next_length()
+        else:
+            change = evaluation.subgradient - centre.subgradient
+            self._inverse.update(self._length * self._direction, change)
+            self.iterations += 1
+            self._begin_search(evaluation)
+
+    def step_back(self) -> None:
+        self._too_long = self._length
+        self._next_length()
+
+    def certificate(self) -> Certificate | None:
+        return self._certificate
+
+    def _begin_search(self, centre: Evaluation) -> None:
+        self._centre = centre
+        self._direction = -self._inverse.times(centre.subgradient)
+        self._slope = float(self._direction @ centre.subgradient)
+        self._too_short, self._length, self._too_long, self._trials = 0.0, 1.0, np.inf, 0
+
+    def _next_length(self) -> None:
+        bracketed = self._too_long < np.inf
+        self._length = (self._too_short + self._too_long) / 2 if bracketed else 2 * self._length
+        self._trials += bracketed
+
+    def _certify(self) -> Certificate:
+        task, centre = self._task, self._centre
+        radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre.value)
+        near = [centre, *(cut for cut in self._recent if np.linalg.norm(cut.x - centre.x) < radius)]
+        errors = [centre.value - cut.value - cut.subgradient @ (centre.x - cut.x) for cut in near]
+        model = Model(np.array([cut.subgradient for cut in near]), np.abs(errors))
+        if not tolerance:
+            return certify_cut(task, centre, centre.subgradient, 0.0)
+        subproblem = SubproblemSolver("daqp", "CLARABEL", len(near), centre.x.size)
+        step = subproblem.solve(model, radius**2 / tolerance, tolerance)
+        return certify_cut(task, centre, step.subgradient, step.error)
+
+
+class _FullInverse:
+    """The inverse Hessian's upper triangle."""
+
+    def __init__(self, dimension: int, scale: float) -> None:
+        self._matrix = scale * np.eye(dimension, order="F")
+
+    def times(self, vector: Array) -> Array:
+        product: Array = dsymv(1.0, self._matrix, vector)
+        return product
+
+    def update(self, step: Array, change: Array) -> None:
+        curvature, image = step @ change, self.times(change)
+        other = ((1 + change @ image / curvature) / 2 * step - image) / curvature
+        self._matrix = dsyr2(1.0, step, other, a=self._matrix, overwrite_a=True)
+
+
+class _LimitedInverse:
+    """The inverse Hessian as the last few steps and changes, applied by the two-loop recursion."""
+
+    def __init__(self, memory: int, scale: float) -> None:
+        self._pairs: deque[tuple[Array, Array]] = deque(maxlen=memory)
+        self._scale = scale
+
+    def times(self, vector: Array) -> Array:
+        shares = []
+        for step, change in reversed(self._pairs):
+            shares.append(step @ vector)
+            vector = vector - shares[-1] * change
+        vector = self._scale * vector
+        for (step, change), share in zip(self._pairs, reversed(shares), strict=True):
+            vector += (share - change @ vector) * step
+        return vector
+
+    def update(self, step: Array, change: Array) -> None:
+        curvature = float(step @ change)
+        self._pairs.append((step / np.sqrt(curvature), change / np.sqrt(curvature)))
+        # Across a kink this ratio collapses, and with it every later step.
+        self._scale = max(curvature / float(change @ change), self._scale / 1.1)

@@ -1,0 +1,73 @@
+"""The black-box solvers' options. Their steppers load when a run starts, to keep imports quick."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nsopt.solver import Solver, Stepper, Task
+from nsopt.validation import check_count, check_number, unknown_name
+
+
+@dataclass(frozen=True)
+class Auto(Solver):
+    """A variable-metric bundle method that needs no tuning: the default."""
+
+    def start(self, task: Task) -> Stepper:
+        return ProximityBundle(backend="daqp").start(task)
+
+
+@dataclass(frozen=True)
+class ProximityBundle(Solver):
+    """The proximity control bundle method of Mäkelä and Neittaanmäki.
+
+    Attributes:
+        backend: "cvxpy" or "daqp": which solves the quadratic subproblem. The other takes over
+            any subproblem that it fails on.
+        solver: The solver that cvxpy calls.
+        bundle_size: The most cuts kept. The default is twice the dimension plus 10, up to 100.
+        locality_weight: γ in the locality measure `max(|linearisation error|, γ distance²)`.
+            The default starts at 0 and grows with the nonconvexity that the cuts reveal.
+    """
+
+    backend: str = "cvxpy"
+    solver: str = "CLARABEL"
+    bundle_size: int | None = None
+    locality_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("cvxpy", "daqp"):
+            raise ValueError(unknown_name("backend", self.backend, ("cvxpy", "daqp")))
+        if self.backend == "cvxpy" or self.solver != ProximityBundle.solver:
+            from nsopt.subproblem.cvxpy_backend import check_solver_name
+
+            check_solver_name(self.solver)
+        if self.bundle_size is not None:
+            check_count("bundle_size", self.bundle_size, least=3)
+        if self.locality_weight is not None:
+            check_number("locality_weight", self.locality_weight, 0, np.inf)
+
+    def start(self, task: Task) -> Stepper:
+        from nsopt.solvers.proximity_bundle import ProximityStepper
+
+        return ProximityStepper(task, self)
+
+
+@dataclass(frozen=True)
+class BFGS(Solver):
+    """BFGS with a weak Wolfe line search, which copes with kinks (Lewis and Overton).
+
+    Attributes:
+        memory: How many pairs limited-memory BFGS keeps. The default is the full matrix up to
+            2,000 variables, and 20 pairs beyond.
+    """
+
+    memory: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.memory is not None:
+            check_count("memory", self.memory)
+
+    def start(self, task: Task) -> Stepper:
+        from nsopt.solvers.bfgs import BFGSStepper
+
+        return BFGSStepper(task, self.memory)
