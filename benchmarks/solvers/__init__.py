@@ -1,0 +1,1 @@
+"""The black-box solvers beside their peers: `python -m benchmarks.solvers --help`."""

@@ -1,0 +1,69 @@
+"""The problem sets by name: `SETS["small"].load()` is a list of `Case`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks.solvers.case import Case
+from benchmarks.solvers.problems import (
+    classical,
+    constrained_generated,
+    constrained_published,
+    decomposable,
+    fits,
+    held_karp,
+    set_covering,
+    structured,
+)
+
+
+@dataclass(frozen=True)
+class ProblemSet:
+    """Problems that are reported together.
+
+    Attributes:
+        group: The name that selects this set along with others of its kind.
+        build: Makes the cases, from the path of `folder` if there is one.
+        seconds: The CPU time that a contender gets for each problem.
+        folder: The folder of public instances that the set reads, within the data folder.
+        accuracy: The error at which a problem counts as solved.
+    """
+
+    group: str
+    build: Callable[..., list[Case]]
+    seconds: float
+    folder: str | None = None
+    accuracy: float = 1e-6
+
+    def load(self, data: str | Path = ".") -> list[Case]:
+        return self.build(Path(data, self.folder)) if self.folder else self.build()
+
+
+SETS = {
+    "small": ProblemSet("standard", classical.small, 2),
+    "scalable-50": ProblemSet("standard", partial(classical.scalable, 50), 2),
+    "scalable-200": ProblemSet("standard", partial(classical.scalable, 200), 3),
+    "scalable-1000": ProblemSet("standard", partial(classical.scalable, 1000), 10),
+    "perturbed-50": ProblemSet("standard", partial(classical.perturbed, 50), 4),
+    "perturbed-200": ProblemSet("standard", partial(classical.perturbed, 200), 4),
+    "perturbed-1000": ProblemSet("standard", partial(classical.perturbed, 1000), 10),
+    "held-karp": ProblemSet("standard", held_karp.cases, 10, folder="tsplib"),
+    "rotated": ProblemSet("generated", classical.rotated, 4),
+    "l1-fit": ProblemSet("generated", fits.least_absolute, 4),
+    "minimax-fit": ProblemSet("generated", fits.minimax, 4),
+    "hinge": ProblemSet("generated", fits.hinge, 4),
+    "phase-retrieval": ProblemSet("generated", fits.phase_retrieval, 4),
+    "eigenvalue": ProblemSet("generated", structured.eigenvalue, 4),
+    "total-variation": ProblemSet("generated", structured.total_variation, 4),
+    "f-times-1e8": ProblemSet("units", partial(classical.in_other_units, value=1e8), 4),
+    "f-times-1e-8": ProblemSet("units", partial(classical.in_other_units, value=1e-8), 4),
+    "x-times-1e6": ProblemSet("units", partial(classical.in_other_units, point=1e6), 4),
+    "x-times-1e-6": ProblemSet("units", partial(classical.in_other_units, point=1e-6), 4),
+    "x-spread-1e4": ProblemSet("units", partial(classical.in_other_units, spread=1e4), 4),
+    "set-covering": ProblemSet("duals", set_covering.cases, 30, folder="set-covering"),
+    "decomposable": ProblemSet("duals", decomposable.cases, 10),
+    "constrained-published": ProblemSet("constrained", constrained_published.cases, 10),
+    "constrained-generated": ProblemSet("constrained", constrained_generated.cases, 10),
+    "scalable-10000": ProblemSet("large", partial(classical.large, 10_000), 60, accuracy=1e-4),
+}
