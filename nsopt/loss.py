@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from nsopt.curvature import Curvature
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array
 
@@ -10,7 +11,8 @@ class Loss(ABC):
     """A function of a residual vector, where a residual is prediction minus target.
 
     Every method takes all residuals, of shape (samples, outputs). With `value` and
-    `subgradient` a loss works in every problem; `subdifferential` adds exact certificates.
+    `subgradient` a loss works in every problem; `subdifferential` adds exact certificates,
+    and `derivatives` as well adds the structured solver.
     """
 
     @abstractmethod
@@ -27,6 +29,21 @@ class Loss(ABC):
         A residual within `tolerance` of a kink counts as lying on it.
         """
         raise NotImplementedError(f"The loss {self!r} does not define subdifferential()")
+
+    def smoothed_value(self, residuals: Array, width: float) -> Array:
+        """Each sample's loss, with its kinks rounded off over residuals of about `width`.
+
+        It must tend to `value` as the width goes to 0. A smooth loss need not override it.
+        """
+        return self.value(residuals)
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        """The first and second derivatives of `smoothed_value`."""
+        raise NotImplementedError(f"The loss {self!r} does not define derivatives()")
+
+    @property
+    def has_curvature(self) -> bool:
+        return type(self).derivatives is not Loss.derivatives
 
     @property
     def has_subdifferential(self) -> bool:

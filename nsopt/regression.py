@@ -21,7 +21,7 @@ class RegressionProblem(ResidualProblem):
     def read_data(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
         """Check and keep the data. A subclass calls this before `ResidualProblem.__init__`."""
         self.inputs = sample_matrix("X", X)
-        self.targets = sample_matrix("y", y, len(self.inputs))
+        self.targets = np.asfortranarray(sample_matrix("y", y, len(self.inputs)))
         self.target_shape = np.shape(y)[1:]
         shares = sample_weights(weights, len(self.inputs))
         shares /= shares.max()  # keeps the sum finite

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nsopt.curvature import Curvature
 from nsopt.loss import Loss
 from nsopt.problem import Problem
 from nsopt.registry import make_loss
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Rows = slice | NDArray[np.intp]
 ALL_ROWS = slice(None)
+_MOST_NEWTON_VARIABLES = 2000
 
 
 class Linearization(ABC):
@@ -37,6 +39,15 @@ class Linearization(ABC):
     @abstractmethod
     def pullback(self, multipliers: Array) -> Array:
         """`J.T @ multipliers`, for multipliers shaped like the residuals."""
+
+    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
+        """`J.T @ curvature @ J` plus each residual's own Hessian times its multiplier.
+
+        Only the lower triangle is read. This version leaves out the second term, as the
+        Gauss-Newton method does, and takes one pass over the samples for each variable.
+        """
+        units = np.eye(len(self.pullback(multipliers)))
+        return np.array([self.pullback(curvature @ self.pushforward(unit)) for unit in units])
 
     def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
         """The image of a set of multipliers, each row times its weight, under `pullback`."""
@@ -53,6 +64,12 @@ class Linearization(ABC):
 class ResidualProblem(Problem):
     """A weighted sum of losses of residuals, plus weight decay. Subclasses add `linearize`."""
 
+    #: Whether the residuals are affine in the variables, so that Newton steps need no correction.
+    is_affine = False
+    #: Whether all variables have one scale, as a network's weights do. If not, Newton's method
+    #: reads their scales from the Jacobian and skips its warm-up of gradient steps.
+    is_well_scaled = False
+
     def __init__(self, loss: str | Loss, weights: Array, decay: Array) -> None:
         """`weights` has an entry per sample and `decay` an entry per variable."""
         self.loss = make_loss(loss)
@@ -68,6 +85,16 @@ class ResidualProblem(Problem):
     def has_exact_subdifferential(self) -> bool:
         """Whether `subdifferential` exists and is the true set rather than a superset."""
         return self.loss.has_subdifferential
+
+    @property
+    def has_curvature(self) -> bool:
+        """Whether the structured solver applies."""
+        return self.has_exact_subdifferential and self.loss.has_curvature
+
+    def default_solver(self) -> str:
+        if self.dimension > _MOST_NEWTON_VARIABLES:
+            return "bfgs"
+        return "newton" if self.has_curvature else "auto"
 
     def residuals(self, x: ArrayLike) -> Array:
         """Prediction minus target, of shape (samples, outputs)."""
@@ -114,18 +141,26 @@ class ResidualProblem(Problem):
             return None
         # Near a minimum the value's error is about the square of the distance.
         relative = float(np.sqrt(tol))
-        size, slope = 0.0, 0.0
-        # The start sets the scale where the fit is exact and nothing is left of it at x.
-        for point, share in ((x, 1.0), (start, 1e-3)):
-            local = self.linearize(point)
-            size += share * float(np.median(np.abs(local.residuals[self.weights > 0])))
-            pull = self.weights[:, None] * np.abs(self.loss.subgradient(local.residuals))
-            slope += share * float(np.linalg.norm(local.pullback(pull)))
-        locality = 1e-2 * relative * size
+        here, there = self.linearize(x), self.linearize(start)
+        # The start and the outputs set the scale where the fit is exact and leaves none.
+        outer = max(self.typical_size(there.residuals), self.typical_size(here.pushforward(x)))
+        locality = 1e-2 * relative * (self.typical_size(here.residuals) + 1e-5 * outer)
+        slope = self._unbalanced_slope(here) + 1e-3 * self._unbalanced_slope(there)
         distance = float(np.linalg.norm(self.subdifferential(x, locality).min_norm_element()))
         return Certificate(
             distance, locality, error=distance, tolerance=relative * slope, exact=True
         )
+
+    def typical_size(self, residuals: Array) -> float:
+        """The median size of the entries that count and are not zero, or 0 if there are none."""
+        sizes = np.abs(residuals)[(residuals != 0) & (self.weights[:, None] > 0)]
+        return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if sizes.size else 0.0
+
+    def _unbalanced_slope(self, local: Linearization) -> float:
+        """How steep the objective would be if the samples all pulled one way."""
+        sides = np.sign(local.pushforward(np.sqrt(np.arange(2.0, self.dimension + 2))))
+        pulls = self.weights[:, None] * np.abs(self.loss.subgradient(local.residuals))
+        return float(np.linalg.norm(local.pullback(sides * pulls)))
 
     def as_point(self, x: ArrayLike) -> Array:
         """`x` as a vector of this problem's variables."""

@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from nsopt.validation import Array, check_number, finite_array
 
+_LARGEST_MATRIX = 10**7
+
 
 class ConvexSet(ABC):
     """A compact convex set of arrays of one `shape`.
@@ -57,10 +59,10 @@ class ConvexSet(ABC):
         return LinearImage(summation, self)
 
     def element_and_extent(self) -> tuple[Array, NDArray[np.bool_]]:
-        """Some element, and a mask of the entries in which other elements differ from it."""
+        """A central element, and a mask of the entries in which other elements differ from it."""
         probe = self._generic_direction()
-        element = self.support_point(probe)
-        return element, element != self.support_point(-probe)
+        one, other = self.support_point(probe), self.support_point(-probe)
+        return one + (other - one) / 2, one != other
 
     def __add__(self, other: ConvexSet | ArrayLike) -> ConvexSet:
         from nsopt.sets.shapes import Point
@@ -122,6 +124,16 @@ class Sum(ConvexSet):
     def support_point(self, direction: Array) -> Array:
         return sum((term.support_point(direction) for term in self.terms), np.zeros(self.shape))
 
+    def _project(self, vector: Array) -> Array:
+        from nsopt.sets.shapes import Point
+
+        points = [term.value for term in self.terms if isinstance(term, Point)]
+        others = [term for term in self.terms if not isinstance(term, Point)]
+        if len(others) != 1:
+            return super()._project(vector)
+        offset = sum(points, np.zeros(self.shape))
+        return offset + others[0]._project(vector - offset)
+
     def _scale(self, factor: float) -> ConvexSet:
         return Sum(*(factor * term for term in self.terms))
 
@@ -147,6 +159,27 @@ class LinearImage(ConvexSet):
 
     def support_point(self, direction: Array) -> Array:
         return self.linear_map.apply(self.source.support_point(self.linear_map.adjoint(direction)))
+
+    def _project(self, vector: Array) -> Array:
+        from scipy.linalg import lstsq
+
+        # At a stationary point the least-squares multipliers lie in the source, and settle it.
+        middle, varies = self.source.element_and_extent()
+        if not varies.any():
+            return self.linear_map.apply(middle)
+        if varies.sum() <= vector.size <= _LARGEST_MATRIX // varies.sum():
+            columns = [self._column(index) for index in np.flatnonzero(varies)]
+            miss = (vector - self.linear_map.apply(middle)).ravel()
+            wanted = middle.copy()
+            wanted[varies] += lstsq(np.transpose(columns), miss, lapack_driver="gelsy")[0]
+            if np.array_equal(self.source._project(wanted), wanted):
+                return self.linear_map.apply(wanted)
+        return super()._project(vector)
+
+    def _column(self, index: np.intp) -> Array:
+        unit = np.zeros(self.source.shape)
+        unit.flat[index] = 1
+        return self.linear_map.apply(unit).ravel()
 
     def __repr__(self) -> str:
         return f"LinearImage(shape={self.shape}, of {self.source!r})"

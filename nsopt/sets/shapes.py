@@ -1,7 +1,7 @@
 """The basic sets: points, boxes, norm balls and convex hulls. Leading axes hold one per row."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nsopt.sets.base import ConvexSet
 from nsopt.sets.norms import conjugate_order, norm_subgradients, row_norms
@@ -24,6 +24,9 @@ class Box(ConvexSet):
 
     def sum_rows(self, weights: Array) -> ConvexSet:
         return Box(weights @ self.lower, weights @ self.upper)
+
+    def element_and_extent(self) -> tuple[Array, NDArray[np.bool_]]:
+        return self.lower + (self.upper - self.lower) / 2, self.lower != self.upper
 
     def _project(self, vector: Array) -> Array:
         return np.clip(vector, self.lower, self.upper)
@@ -79,6 +82,9 @@ class NormBall(ConvexSet):
 
     def sum_rows(self, weights: Array) -> ConvexSet:
         return NormBall(weights @ self.center, weights @ self.radius, self.order)
+
+    def element_and_extent(self) -> tuple[Array, NDArray[np.bool_]]:
+        return self.center, np.broadcast_to(self.radius[..., None] > 0, self.shape)
 
     def _project(self, vector: Array) -> Array:
         offset, radius = vector - self.center, self.radius[..., None]

@@ -2,6 +2,7 @@
 
 from nsopt.hooks import Factories, hookimpl
 from nsopt.solvers.methods import BFGS, Auto, ProximityBundle
+from nsopt.solvers.structured import Newton
 
 
 @hookimpl
@@ -9,5 +10,6 @@ def nsopt_solvers() -> Factories:
     return {
         "auto": Auto,
         "bfgs": BFGS,
+        "newton": Newton,
         "proximity-bundle": ProximityBundle,
     }

@@ -3,11 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nsopt.curvature import Curvature
 from nsopt.hooks import Factories, hookimpl
 from nsopt.loss import Loss
 from nsopt.regression import RegressionProblem, extended_columns
 from nsopt.residual import ALL_ROWS, Linearization, Rows
 from nsopt.validation import Array, check_number
+
+_BATCH = 2048  # samples, few enough to stay in the cache
 
 
 class LinearProblem(RegressionProblem):
@@ -15,6 +18,8 @@ class LinearProblem(RegressionProblem):
 
     The variables are the rows of `[b W]`, one per output, or of `W` if there is no `intercept`.
     """
+
+    is_affine = True
 
     def __init__(
         self,
@@ -56,6 +61,20 @@ class _LinearMap(Linearization):
 
     def pullback(self, multipliers: Array) -> Array:
         return (multipliers.T @ self.design.T).ravel()
+
+    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
+        size, samples = self.design.shape
+        outputs = multipliers.shape[1]
+        blocks = np.zeros((outputs, size, outputs, size))
+        for first in range(0, samples, _BATCH):
+            rows = slice(first, first + _BATCH)
+            design = self.design[:, rows]
+            for output, diagonal in enumerate(curvature.diagonal[rows].T):
+                blocks[output, :, output] += (diagonal * design) @ design.T
+            if curvature.vectors is not None and curvature.factors is not None:
+                along = (curvature.vectors[rows].T[:, None] * design).reshape(outputs * size, -1)
+                blocks += ((curvature.factors[rows].T * along) @ along.T).reshape(blocks.shape)
+        return blocks.reshape(outputs * size, -1)
 
 
 def _apply(x: Array, design: Array) -> Array:

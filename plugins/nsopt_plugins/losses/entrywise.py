@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nsopt.curvature import Curvature
 from nsopt.loss import Loss
 from nsopt.sets import Box, ConvexSet, Point
 from nsopt.validation import Array, check_number
@@ -23,6 +24,9 @@ class Squared(Loss):
     def subdifferential(self, residuals: Array, tolerance: float = 0.0) -> ConvexSet:
         return Point(residuals)
 
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        return residuals, Curvature(np.ones_like(residuals))
+
 
 @dataclass(frozen=True)
 class Huber(Loss):
@@ -34,14 +38,24 @@ class Huber(Loss):
         check_number("delta", self.delta, 0, np.inf, "()")
 
     def value(self, residuals: Array) -> Array:
-        slopes = self.subgradient(residuals)
-        return _sum_outputs(slopes * (residuals - slopes / 2))
+        return self.smoothed_value(residuals, 0.0)
 
     def subgradient(self, residuals: Array) -> Array:
         return np.clip(residuals, -self.delta, self.delta)
 
     def subdifferential(self, residuals: Array, tolerance: float = 0.0) -> ConvexSet:
         return Point(self.subgradient(residuals))
+
+    def smoothed_value(self, residuals: Array, width: float) -> Array:
+        # A narrow bend is as hard as a kink, so it too is approached from a wider one.
+        bend = max(self.delta, width)
+        inner = np.clip(residuals, -bend, bend)
+        return self.delta / bend * _sum_outputs(inner * (residuals - inner / 2))
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        bend = max(self.delta, width)
+        inner, steepness = np.clip(residuals, -bend, bend), self.delta / bend
+        return steepness * inner, Curvature(steepness * (inner == residuals))
 
 
 class _TwoSlopes(Loss):
@@ -65,6 +79,18 @@ class _TwoSlopes(Loss):
             np.where(residuals > tolerance, right, left),
             np.where(residuals < -tolerance, left, right),
         )
+
+    def smoothed_value(self, residuals: Array, width: float) -> Array:
+        left, right = self.slopes
+        sizes = np.sqrt(residuals * residuals + width * width)
+        return _sum_outputs((right - left) / 2 * sizes + (right + left) / 2 * residuals)
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        left, right = self.slopes
+        squares = residuals * residuals + width * width
+        secants = (right - left) / 2 / np.sqrt(squares)
+        slopes = secants * residuals + (right + left) / 2
+        return slopes, Curvature(secants * (width * width / squares))
 
 
 @dataclass(frozen=True)

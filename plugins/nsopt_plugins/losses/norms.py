@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from nsopt.curvature import Curvature
 from nsopt.loss import Loss
 from nsopt.sets import Box, ConvexSet, NormBall
 from nsopt.sets.norms import conjugate_order, norm_subgradients, row_norms
@@ -43,6 +44,23 @@ class Norm(Loss):
         center = np.where(on_kink[:, None], 0.0, self.subgradient(residuals))
         return NormBall(center, on_kink, conjugate_order(self.q))
 
+    @property
+    def has_curvature(self) -> bool:
+        return self.q < np.inf
+
+    def smoothed_value(self, residuals: Array, width: float) -> Array:
+        return self.value(np.sqrt(residuals * residuals + width * width))
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        sizes = np.sqrt(residuals * residuals + width * width)
+        norms = row_norms(sizes, self.q)[:, None]
+        secants = norms ** (self.alpha - 1) * (sizes / norms) ** (self.q - 1) / sizes
+        slopes = secants * residuals
+        diagonal = secants * ((self.q - 1) * (residuals / sizes) ** 2 + (width / sizes) ** 2)
+        if self.alpha == self.q:
+            return slopes, Curvature(diagonal)
+        return slopes, Curvature(diagonal, slopes, (self.alpha - self.q) / norms**self.alpha)
+
     def _outer_slopes(self, residuals: Array) -> Array:
         """The derivative of `t^α / α` at each sample's norm, as a column."""
         if self.alpha == 1:
@@ -62,6 +80,17 @@ class Euclidean(Loss):
 
     def subdifferential(self, residuals: Array, tolerance: float = 0.0) -> ConvexSet:
         return Norm(2, 1).subdifferential(residuals, tolerance)
+
+    def smoothed_value(self, residuals: Array, width: float) -> Array:
+        sizes: Array = np.sqrt(np.einsum("ij,ij->i", residuals, residuals) + width * width)
+        return sizes
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        secants = 1 / self.smoothed_value(residuals, width)[:, None]
+        slopes = secants * residuals
+        if residuals.shape[1] == 1:
+            return slopes, Curvature(secants * (width * secants) ** 2)
+        return slopes, Curvature(np.broadcast_to(secants, residuals.shape), slopes, -secants)
 
 
 class AxisHull(ConvexSet):

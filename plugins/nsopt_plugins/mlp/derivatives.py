@@ -4,9 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
+from nsopt.curvature import Curvature
 from nsopt.residual import Linearization
 from nsopt.validation import Array
 from nsopt_plugins.mlp.network import Network
+
+_BATCH = 512
 
 
 class NetworkLinearization(Linearization):
@@ -55,3 +58,19 @@ class NetworkLinearization(Linearization):
         """The derivative by the weights, from the derivative by every layer's sums."""
         products = [error @ signal.T for error, signal in zip(errors, self.signals, strict=True)]
         return np.concatenate(products, axis=None)
+
+    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
+        from nsopt_plugins.mlp.hessian import add_hessian  # importing numba is slow
+
+        errors = self.backpropagate(multipliers.T)
+        total = np.zeros((self.network.dimension,) * 2)
+        for first in range(0, len(multipliers), _BATCH):
+            rows = slice(first, first + _BATCH)
+            signals, gains, pulls = (
+                [np.ascontiguousarray(array[:, rows]) for array in arrays]
+                for arrays in (self.signals, self.gains, errors)
+            )
+            add_hessian(
+                total, self.network, self.layers, signals, gains, pulls, curvature.dense(rows)
+            )
+        return total

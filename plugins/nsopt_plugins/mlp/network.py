@@ -76,6 +76,8 @@ class Network:
 
     def forward(self, layers: Sequence[Array], columns: Array) -> list[Array]:
         """What each layer takes in, `ô^0` to `ô^(L-1)`, given the first of them."""
+        from nsopt_plugins.mlp.kernels import tanh_in_place  # importing numba is slow
+
         signals = [columns]
         for layer, slopes in zip(layers, self.slopes, strict=False):
             signal = np.empty((1 + len(layer), columns.shape[1]))
@@ -84,7 +86,7 @@ class Network:
             if self.activation == "relu":
                 np.maximum(sums, 0, out=sums)
             else:
-                np.tanh(sums, out=sums)
+                tanh_in_place(sums.ravel())
             signals.append(signal)
         return signals
 

@@ -26,6 +26,8 @@ class MLPProblem(RegressionProblem):
         network: The architecture, which packs and unpacks the variables.
     """
 
+    is_well_scaled = True
+
     def __init__(
         self,
         X: ArrayLike,

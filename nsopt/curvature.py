@@ -1,0 +1,50 @@
+"""The second derivatives of a loss: one small matrix per sample, kept as arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.validation import Array
+
+
+@dataclass(slots=True)
+class Curvature:
+    """For each sample, the positive semidefinite matrix `diag(diagonal) + factor v vᵀ`.
+
+    Attributes:
+        diagonal: Of shape (samples, outputs). It is all that a loss needs if it treats each
+            output on its own.
+        vectors: The `v`, of shape (samples, outputs), for a loss that couples the outputs.
+        factors: Of shape (samples, 1), given along with `vectors`.
+    """
+
+    diagonal: Array
+    vectors: Array | None = None
+    factors: Array | None = None
+
+    def __matmul__(self, changes: Array) -> Array:
+        """Each sample's matrix times its row of `changes`."""
+        product = self.diagonal * changes
+        if self.vectors is not None and self.factors is not None:
+            along = np.einsum("ij,ij->i", self.vectors, changes)[:, None]
+            product += self.factors * along * self.vectors
+        return product
+
+    def weighted(self, weights: Array) -> Curvature:
+        """Each sample's matrix times its entry of the column `weights`."""
+        factors = None if self.factors is None else weights * self.factors
+        return Curvature(weights * self.diagonal, self.vectors, factors)
+
+    def dense(self, rows: slice | NDArray[np.intp] = slice(None)) -> Array:
+        """The matrices of some samples in full, of shape (outputs, outputs, samples)."""
+        diagonal = self.diagonal[rows].T
+        outputs, samples = diagonal.shape
+        matrices = np.zeros((outputs, outputs, samples))
+        if self.vectors is not None and self.factors is not None:
+            vectors = self.vectors[rows].T
+            np.multiply(vectors[:, None], self.factors[rows].T * vectors, out=matrices)
+        matrices.reshape(-1, samples)[:: outputs + 1] += diagonal
+        return matrices

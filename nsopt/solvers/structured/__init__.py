@@ -1,0 +1,42 @@
+"""The structured solver: Newton's method for residual problems whose loss gives its curvature."""
+
+from dataclasses import dataclass
+
+from nsopt.residual import ResidualProblem
+from nsopt.solver import Solver, Stepper, Task
+from nsopt.validation import check_count
+
+_MOST_VARIABLES = 10_000  # two matrices of 800 MB
+
+
+@dataclass(frozen=True)
+class Newton(Solver):
+    """Newton steps on a residual problem, along ever narrower smoothings of its loss.
+
+    Attributes:
+        warm_up: How many BFGS iterations come first. The default is up to 300 for a network,
+            where they lead to better minima, and none otherwise.
+    """
+
+    warm_up: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.warm_up is not None:
+            check_count("warm_up", self.warm_up, least=0)
+
+    def start(self, task: Task) -> Stepper:
+        from nsopt.solvers.structured.stepper import NewtonStepper
+
+        problem = task.problem
+        if not isinstance(problem, ResidualProblem) or not problem.has_curvature:
+            raise ValueError(
+                'The solver "newton" needs nsopt.solve on a residual problem with smooth residuals '
+                'and a loss that gives its subdifferential and curvature. Use method="auto".'
+            )
+        if problem.dimension > _MOST_VARIABLES:
+            raise ValueError(
+                f'The solver "newton" takes up to {_MOST_VARIABLES} variables, not '
+                f'{problem.dimension}. Use method="bfgs", whose memory is limited.'
+            )
+        usual = min(4 * problem.dimension, 300) if problem.is_well_scaled else 0
+        return NewtonStepper(task, problem, usual if self.warm_up is None else self.warm_up)

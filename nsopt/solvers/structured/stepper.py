@@ -1,0 +1,117 @@
+"""The course of a structured run: a BFGS warm-up, then Newton steps as the smoothing narrows.
+
+The width ends so far below the residuals that the minimiser is the exact objective's, up to
+the tolerance. The driver sees the exact objective at every iterate, and checks the last one
+against the exact subdifferential.
+"""
+
+import numpy as np
+
+from nsopt.residual import ResidualProblem
+from nsopt.result import Certificate, Status
+from nsopt.solver import Evaluation, Stepper, Task
+from nsopt.solvers.bfgs import BFGSStepper
+from nsopt.solvers.structured.smoothed import SmoothedNewton, Step
+from nsopt.validation import Array
+
+_FIRST_WIDTH = 0.1  # times the typical residual
+_NARROWING = 0.3
+_FASTEST_NARROWING = 0.01
+_CENTRED = 0.1  # the decrement, as a share of the smoothing's own error, that ends a width
+_MOST_FAILURES = 5
+_MOST_RESTARTS = 4
+
+
+class NewtonStepper(Stepper):
+    def __init__(self, task: Task, problem: ResidualProblem, warm_up: int) -> None:
+        self._task, self._problem, self._best = task, problem, task.start
+        self._warm_up = BFGSStepper(task) if warm_up else None
+        self._warm_up_iterations = warm_up
+        self._path: _Path | None = None
+        self._restarts = 0
+
+    def ask(self) -> Array | Status:
+        if self._warm_up is not None:
+            self.iterations = self._warm_up.iterations
+            if self.iterations < self._warm_up_iterations:
+                answer = self._warm_up.ask()
+                if not isinstance(answer, Status):
+                    return answer
+            self._warm_up = None
+        if self._path is None:
+            self._path = _Path(self._problem, self._best.x, _FIRST_WIDTH / 30**self._restarts)
+        # Overflow at a trial point only makes the search step back.
+        with np.errstate(all="ignore"):
+            if self._path.advance(self._task.tol):
+                self.iterations += 1
+                return self._path.newton.x.copy()
+        if self._restarts >= _MOST_RESTARTS:
+            return Status.STALLED
+        # If the driver asks again, the certificate failed at the best point. A wide smoothing
+        # may have led away from it into another valley, so return to it with a narrower one.
+        self._restarts += 1
+        self._path = None
+        return Status.CONVERGED
+
+    def tell(self, evaluation: Evaluation) -> None:
+        if evaluation.value < self._best.value:
+            self._best = evaluation
+        if self._warm_up is not None:
+            self._warm_up.tell(evaluation)
+
+    def step_back(self) -> None:
+        if self._warm_up is None:
+            self._path, self._restarts = None, self._restarts + 1
+        else:
+            self._warm_up.step_back()
+
+    def certificate(self) -> Certificate | None:
+        return None
+
+
+class _Path:
+    """Follows the smoothed objective's minimiser as the width goes to 0."""
+
+    def __init__(self, problem: ResidualProblem, x: Array, share: float) -> None:
+        self.newton = SmoothedNewton(problem, x)
+        local = self.newton.local
+        outputs = problem.typical_size(local.pushforward(x))
+        self._first_size = problem.typical_size(local.residuals) or outputs or 1.0
+        # A start that interpolates the data says nothing of the residuals at the minimum.
+        self._width = share * max(self._first_size, 1e-2 * outputs)
+        self._narrowing = _NARROWING
+        self._steps = self._failures = 0
+        self._is_last = self._is_done = False
+
+    def advance(self, tol: float) -> bool:
+        """Take a step, unless the path has ended."""
+        while not self._is_done:
+            step = self.newton.step(self._width)
+            self._steps += 1
+            self._failures = 0 if step.length else self._failures + 1
+            gap = self.newton.smoothing_gap(self._width)
+            if self._is_centred(step, gap):
+                self._narrow(gap, tol)
+            self._is_done |= self._failures >= _MOST_FAILURES
+            if step.length:
+                return True
+        return False
+
+    def _is_centred(self, step: Step, gap: float) -> bool:
+        return step.decrement <= max(_CENTRED * gap, step.noise)
+
+    def _narrow(self, gap: float, tol: float) -> None:
+        if self._is_last or not gap:
+            self._is_done = True
+            return
+        # Once the kinks that matter are found, a step or two does for any narrowing.
+        quick = self._steps <= 2
+        self._narrowing = (
+            max(_NARROWING * self._narrowing, _FASTEST_NARROWING) if quick else _NARROWING
+        )
+        problem, local = self.newton.problem, self.newton.local
+        outputs = problem.typical_size(local.pushforward(self.newton.x))
+        rounding = 1e-14 * max(outputs, self._first_size)
+        least = max(problem.typical_size(local.residuals) * tol / 100, rounding)
+        self._width, self._steps = max(self._narrowing * self._width, least), 0
+        self._is_last = self._width <= least
