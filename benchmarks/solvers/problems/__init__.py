@@ -36,8 +36,8 @@ class ProblemSet:
     folder: str | None = None
     accuracy: float = 1e-6
 
-    def load(self, data: str | Path = ".") -> list[Case]:
-        return self.build(Path(data, self.folder)) if self.folder else self.build()
+    def load(self, data: str | Path | None = None) -> list[Case]:
+        return self.build(Path(data or ".", self.folder)) if self.folder else self.build()
 
 
 SETS = {
