@@ -1,9 +1,10 @@
 """The built-in initializers."""
 
 from nsopt.hooks import Factories, hookimpl
+from nsopt_plugins.initializers.lattice import OLSLattice
 from nsopt_plugins.initializers.random import RandomInitializer
 
 
 @hookimpl
 def nsopt_initializers() -> Factories:
-    return {"random": RandomInitializer}
+    return {"random": RandomInitializer, "ols-lattice": OLSLattice}

@@ -1,0 +1,52 @@
+"""The candidates for hidden units: the paper's lattice, and their outputs on the samples.
+
+A unit is a row `[b, w] / γ` of integers over `γ = 10 n`, and gives `tanh((b + w·x) / γ)` on `n`
+inputs scaled to [-1, 1].
+"""
+
+import numpy as np
+
+from nsopt.validation import Array
+
+GAMMA_PER_INPUT = 10
+
+
+def lattice_size(level: int, inputs: int) -> int:
+    """The number of units at this level: the paper's `N_TOT = (2^l - 1) 2^(l n - 1)`."""
+    return ((1 << level) - 1) << (level * inputs - 1)
+
+
+def full_lattice(level: int, inputs: int) -> Array:
+    """All units with odd weights and an even bias below `2^level`, up to their sign."""
+    odd = np.arange(1 - 2**level, 2**level, 2.0)
+    axes = np.meshgrid(odd[1:] - 1, odd[odd > 0], *[odd] * (inputs - 1), copy=False)
+    return np.asarray(np.stack(axes, axis=-1).reshape(-1, 1 + inputs) / (GAMMA_PER_INPUT * inputs))
+
+
+def rounded(units: Array) -> Array:
+    """The nearest multiples of `1 / γ`."""
+    gamma = GAMMA_PER_INPUT * (units.shape[1] - 1)
+    return np.asarray(np.round(units * gamma) / gamma)
+
+
+def evaluate(units: Array, columns: Array, shares: Array, min_samples: int) -> tuple[Array, Array]:
+    """The units with at least `min_samples` samples at `|z| < γ`, and their outputs.
+
+    A unit's outputs are a column, centred and multiplied by the roots of the samples' `shares`,
+    so that plain least squares on them is weighted least squares with a bias.
+    """
+    outputs = np.empty((len(shares), len(units)))
+    kept, count, roots = [], 0, np.sqrt(shares)[:, None]
+    # A block stays in the cache through all its passes.
+    for block in np.array_split(units, 1 + outputs.size // 2**15):
+        sums = block @ columns
+        # The tolerance keeps rounding from deciding on a sample at exactly |z| = γ.
+        steep = (np.abs(sums) < 1 - 1e-9).sum(axis=1, dtype=np.int32) >= min_samples
+        values = np.tanh(sums, out=sums) if steep.all() else np.tanh(sums[steep])
+        values -= (values @ shares)[:, None]
+        np.multiply(values.T, roots, out=outputs[:, count : count + len(values)])
+        kept.append(block[steep])
+        count += len(values)
+    if not count:
+        raise ValueError(f"No candidate is steep at min_samples={min_samples} samples: lower it")
+    return np.vstack(kept), outputs[:, :count]

@@ -1,0 +1,126 @@
+"""Subset selection by orthogonal least squares (Chen, Cowan and Grant, 1991), with swaps.
+
+The candidates are never orthogonalised. Their coordinates in the basis of the chosen ones give
+the squared norm of what is left of each and its product with the residual, so a step reads the
+library once, and trying to swap a chosen candidate out does not read it at all.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nsopt.validation import Array
+
+#: A candidate with less of its squared norm left than this depends on the chosen ones.
+RANK_GUARD = 1e-10
+#: A swap must remove this share of the error.
+SWAP_GAIN = 1e-2
+
+
+class Selection:
+    """A subset of a library's columns that makes `|targets - columns @ a|² + ridge |a|²` small.
+
+    Attributes:
+        chosen: The indices of the chosen columns.
+    """
+
+    def __init__(self, library: Array, targets: Array, capacity: int, ridge: float = 0.0) -> None:
+        """`library` is (samples, candidates) and `targets` is (samples, outputs)."""
+        self.chosen: list[int] = []
+        self._library, self._targets, self._ridge = library, targets.T.copy(), ridge
+        # basis = mixing @ library.T[chosen], and basis @ basis.T + ridge * mixing @ mixing.T = I.
+        self._basis = np.zeros((capacity, len(library)))
+        self._mixing = np.zeros((capacity, capacity))
+        self._coordinates = np.zeros((capacity, library.shape[1]))
+        self._fitted = np.zeros((capacity, targets.shape[1]))
+        self._norms = np.einsum("ij,ij->j", library, library) + ridge
+        self._guard = RANK_GUARD * self._norms + np.finfo(float).eps ** 2
+        self._products = self._targets @ library
+
+    @property
+    def error(self) -> float:
+        """The sum of the squared residuals."""
+        size = len(self.chosen)
+        residuals = self._targets - self._fitted[:size].T @ self._basis[:size]
+        return float(np.vdot(residuals, residuals))
+
+    def add(self, indices: Sequence[int]) -> None:
+        """Choose these columns, which must be independent."""
+        new = slice(len(self.chosen), len(self.chosen) + len(indices))
+        for index in indices:
+            self._extend_basis(index)
+        coordinates = np.matmul(self._basis[new], self._library, out=self._coordinates[new])
+        self._fitted[new] = self._basis[new] @ self._targets.T
+        self._norms -= np.einsum("ij,ij->j", coordinates, coordinates)
+        self._products -= np.dot(self._fitted[new].T, coordinates)
+
+    def add_best(self) -> bool:
+        """Choose the column that lowers the error most. False if no column lowers it."""
+        index, gain = self._best(self._products, self._norms)
+        if gain > 0:
+            self.add([index])
+        return gain > 0
+
+    def resize(self, size: int) -> None:
+        """Add the best columns, or give up those missed least, until `size` are chosen."""
+        while len(self.chosen) < size and self.add_best():
+            pass
+        for count in range(len(self.chosen), size, -1):
+            mixing = self._mixing[:count, :count]
+            missed = np.square(self._fitted[:count].T @ mixing).sum(axis=0)
+            self._remove(int(np.argmin(missed / np.square(mixing).sum(axis=0))))
+
+    def swap(self) -> None:
+        """Offer each chosen column's place to the best candidate for it."""
+        size = len(self.chosen)
+        margin = SWAP_GAIN * self.error
+        for old in list(self.chosen):
+            position = self.chosen.index(old)
+            direction = self._own_direction(position)
+            freed, missed = direction @ self._coordinates[:size], direction @ self._fitted[:size]
+            index, gain = self._best(
+                self._products + missed[:, None] * freed, self._norms + freed**2
+            )
+            if gain > missed @ missed + margin:
+                self._remove(position)
+                self.add([index])
+                margin = SWAP_GAIN * self.error
+
+    def _best(self, products: Array, norms: Array) -> tuple[int, float]:
+        gains = np.einsum("ij,ij->j", products, products)
+        gains /= np.where(norms > self._guard, norms, np.inf)
+        gains[self.chosen] = 0
+        index = int(gains.argmax())
+        return index, float(gains[index])
+
+    def _extend_basis(self, index: int) -> None:
+        size = len(self.chosen)
+        basis, mixing = self._basis[:size], self._mixing[:size]
+        vector, recipe = self._library[:, index].copy(), np.zeros(len(self._mixing))
+        recipe[size] = 1
+        for _ in range(2):  # one pass of Gram-Schmidt loses orthogonality on so alike a library
+            overlap = basis @ vector + self._ridge * (mixing @ recipe)
+            vector -= overlap @ basis
+            recipe -= overlap @ mixing
+        length = np.sqrt(vector @ vector + self._ridge * (recipe @ recipe))
+        self._basis[size], self._mixing[size] = vector / length, recipe / length
+        self.chosen.append(index)
+
+    def _own_direction(self, position: int) -> Array:
+        """The coordinates of the unit vector that only the column at `position` provides."""
+        direction: Array = self._mixing[: len(self.chosen), position]
+        return direction / np.linalg.norm(direction)
+
+    def _remove(self, position: int) -> None:
+        """Reflect the basis so that the column's own direction comes last, and drop that."""
+        size, normal = len(self.chosen), self._own_direction(position)
+        normal[-1] += np.copysign(1, normal[-1])
+        scaled = 2 * normal[:, None] / (normal @ normal)
+        for rows in (self._basis, self._mixing, self._coordinates, self._fitted):
+            rows[:size] -= scaled * (normal @ rows[:size])
+        freed = self._coordinates[size - 1]
+        self._norms += freed**2
+        self._products += self._fitted[size - 1, :, None] * freed
+        self._mixing[:, position : size - 1] = self._mixing[:, position + 1 : size]
+        self._mixing[:, size - 1] = 0
+        del self.chosen[position]
