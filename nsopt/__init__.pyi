@@ -19,3 +19,6 @@ from nsopt.result import Result as Result
 from nsopt.result import Status as Status
 from nsopt.run import Run as Run
 from nsopt.solver import Solver as Solver
+from nsopt_plugins.estimators import RobustLinearRegressor as RobustLinearRegressor
+from nsopt_plugins.estimators import RobustMLPRegressor as RobustMLPRegressor
+from nsopt_plugins.estimators import load_model as load_model

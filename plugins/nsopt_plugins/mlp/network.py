@@ -15,6 +15,7 @@ from nsopt.regression import extended_columns
 from nsopt.validation import Array, check_count, unknown_name
 
 ACTIVATIONS = ("k-tanh", "tanh", "relu")
+_IDLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ class Network:
         for layer, slopes in zip(self.unpack(x), self.slopes, strict=False):
             layer /= slopes
         return x
+
+    def revive(self, x: Array, rng: np.random.Generator) -> Array:
+        """About the same function, with new incoming weights for the units that nothing reads.
+
+        Weight decay leaves such units at 0, from where no gradient would bring them back.
+        """
+        layers, fresh = self.unpack(x.copy()), self.unpack(self.random_weights(rng))
+        for layer, above, draws in zip(layers, layers[1:], fresh, strict=False):
+            is_idle = np.abs(above[:, 1:]).max(axis=0) < _IDLE
+            layer[is_idle] = draws[is_idle]
+        return self.pack(layers)
 
     def forward(self, layers: Sequence[Array], columns: Array) -> list[Array]:
         """What each layer takes in, `ô^0` to `ô^(L-1)`, given the first of them."""

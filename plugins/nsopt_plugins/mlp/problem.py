@@ -21,6 +21,7 @@ class MLPProblem(RegressionProblem):
     The last layer is linear and its bias is not penalised, so that at every local minimum the
     residuals have mean, median or spatial median zero, as the loss decides (Corollary 3.1).
     The data are taken as given; the activations suit inputs and targets of about [-1, 1].
+    With `hidden="auto"`, the `ols-lattice` initializer chooses one layer's size and the start.
 
     Attributes:
         network: The architecture, which packs and unpacks the variables.
@@ -33,7 +34,7 @@ class MLPProblem(RegressionProblem):
         X: ArrayLike,
         y: ArrayLike,
         *,
-        hidden: int | Sequence[int] = (10,),
+        hidden: int | Sequence[int] | str = (10,),
         loss: str | Loss = "absolute",
         beta: float = 1e-3,
         activation: str = "k-tanh",
@@ -42,12 +43,22 @@ class MLPProblem(RegressionProblem):
         check_number("beta", beta, 0, np.inf)
         self.read_data(X, y, weights)
         self.beta = beta
+        selected = None
+        if isinstance(hidden, str):
+            if hidden != "auto":
+                raise ValueError(f'hidden must be the layers\' sizes or "auto", not {hidden!r}')
+            from nsopt_plugins.initializers.lattice import OLSLattice  # which imports this module
+
+            selected = OLSLattice().select_network(X, y, weights, loss, beta)
+            hidden = selected.size
         sizes = (self.inputs.shape[1], *np.atleast_1d(hidden).tolist(), self.targets.shape[1])
         self.network = Network(sizes, activation)
         self._columns = extended_columns(self.inputs)
         decay = np.full(self.network.dimension, float(beta))
         self.network.unpack(decay)[-1][:, 0] = 0
         super().__init__(loss, self.weights, decay)
+        if selected is not None:
+            self.x0 = selected.as_point(self)
 
     @property
     def has_exact_subdifferential(self) -> bool:

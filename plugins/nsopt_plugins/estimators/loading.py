@@ -1,0 +1,33 @@
+"""Reads a saved model. The file holds only data: reading it runs none of its contents."""
+
+import json
+from os import PathLike
+from pathlib import Path
+
+from nsopt_plugins.estimators import storage
+from nsopt_plugins.estimators.base import RobustRegressor
+from nsopt_plugins.estimators.linear import RobustLinearRegressor
+from nsopt_plugins.estimators.mlp import RobustMLPRegressor
+
+_ESTIMATORS = {kind.format_name: kind for kind in (RobustLinearRegressor, RobustMLPRegressor)}
+
+
+def load_model(path: str | PathLike[str]) -> RobustRegressor:
+    """The estimator that `save` wrote to this file. Its predictions are identical."""
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not an nsopt model, or is damaged: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != storage.FORMAT:
+        raise ValueError(f"{path} is not an nsopt model")
+    if document.get("version") != storage.VERSION:
+        raise ValueError(
+            f"{path} has format version {document.get('version')!r}, but this nsopt reads version "
+            f"{storage.VERSION}. Upgrade nsopt."
+        )
+    try:
+        estimator: RobustRegressor = storage.rebuild(_ESTIMATORS[document["estimator"]], document)
+        estimator._restore(document["model"])
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"The model {path} is damaged: {error!r}") from error
+    return estimator

@@ -1,0 +1,196 @@
+"""The robust multilayer perceptron as a scikit-learn estimator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from nsopt.initializer import Initializer
+from nsopt.loss import Loss
+from nsopt.solver import Solver
+from nsopt.validation import Array, check_count, finite_array, unknown_name
+from nsopt_plugins.estimators.base import RobustRegressor
+from nsopt_plugins.estimators.outliers import pull_in
+from nsopt_plugins.estimators.recipe import FAR, PILOT_ROWS, Fit, Recipe
+from nsopt_plugins.estimators.samples import Samples
+from nsopt_plugins.estimators.scaling import (
+    Scaling,
+    input_scaling,
+    min_max_scaling,
+    target_scaling,
+)
+from nsopt_plugins.estimators.training import Trainer
+from nsopt_plugins.mlp import MLPProblem, Network
+
+_SCALINGS = ("robust", "min-max")
+_KNEE, _CEILING = 2.0, 8.0  # scaled inputs grow logarithmically from one to the other
+_BATCH = 8192  # rows predicted at once
+
+
+class RobustMLPRegressor(RobustRegressor):
+    """A small neural network that outliers do not mislead, trained to a certified minimum.
+
+    Args:
+        hidden_layer_sizes: The units in each hidden layer, or "auto" for one layer whose size
+            the `ols-lattice` initializer chooses.
+        loss: A registered loss's name, or a loss. It sees residuals in units of the targets' scale.
+        beta: The weight decay, or how to choose it: "auto" cross-validates, and "two-stage" and
+            "diagnostic" are the strategies of the paper's sections 4.2 and 4.1.
+        activation: "k-tanh", "tanh" or "relu".
+        square_units: Whether the inputs' squares are inputs too, which helps with local bumps.
+        scaling: "robust", or the paper's "min-max", which a single outlier can spoil.
+        initializer: A registered initializer's name, or an initializer.
+        starts: How many networks to train.
+        ensemble: Whether to average those whose objective is near the best, or keep only the best.
+        drop_outliers: Whether to train again without the rows that a first fit misses by far.
+            It applies to losses that are robust and symmetric, so not to squares or quantiles.
+        method: A solver or its name. The default is the structured solver wherever it applies.
+        tol: The relative accuracy wanted of the objective.
+        max_iter: The most iterations of each final run.
+        warm_start: Whether a new fit goes on from the last, keeping its scaling and chosen β.
+        n_jobs: How many starts or folds joblib runs at once. It does not change the result.
+        progress: Whether to show progress on standard error.
+        random_state: Seeds the starts and the folds.
+
+    Attributes:
+        networks_: Each member's layers, as matrices with the bias in the first column.
+        hidden_layer_sizes_: The units in each hidden layer.
+        input_scaling_, target_scaling_: The columns' `center` and `scale`.
+
+    `RobustRegressor` lists the other attributes.
+    """
+
+    format_name = "mlp"
+    _network: Network
+
+    def __init__(
+        self,
+        hidden_layer_sizes: int | Sequence[int] | str = (10,),
+        *,
+        loss: str | Loss = "euclidean",
+        beta: float | str = "auto",
+        activation: str = "k-tanh",
+        square_units: bool = False,
+        scaling: str = "robust",
+        initializer: str | Initializer = "random",
+        starts: int = 5,
+        ensemble: bool = True,
+        drop_outliers: bool = True,
+        method: str | Solver | None = None,
+        tol: float = 1e-8,
+        max_iter: int = 3000,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.loss = loss
+        self.beta = beta
+        self.activation = activation
+        self.square_units = square_units
+        self.scaling = scaling
+        self.initializer = initializer
+        self.starts = starts
+        self.ensemble = ensemble
+        self.drop_outliers = drop_outliers
+        self.method = method
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.random_state = random_state
+
+    @property
+    def hidden_layer_sizes_(self) -> tuple[int, ...]:
+        return self._network.sizes[1:-1]
+
+    def _train(
+        self, samples: Samples, trainer: Callable[..., Trainer], is_warm: bool
+    ) -> tuple[Fit, Scaling]:
+        check_count("starts", self.starts)
+        if self.scaling not in _SCALINGS:
+            raise ValueError(unknown_name("scaling", self.scaling, _SCALINGS))
+        samples = samples.merged()
+        if not is_warm:
+            self._fit_scalings(samples)
+        targets = self.target_scaling_.apply(samples.targets)
+        samples = replace(samples, inputs=self._features(samples.inputs), targets=targets)
+
+        recipe = Recipe(self.beta, self.starts, self.ensemble, self.drop_outliers, is_convex=False)
+        network = self._architecture(samples, is_warm)
+        if is_warm:
+            if network != self._network:
+                raise ValueError(f"A warm start needs {self._network} again, not {network}")
+            beta = self.beta_ if isinstance(self.beta, str) else self.beta
+            recipe = replace(recipe, beta=beta, points=list(map(network.pack, self.networks_)))
+        model = partial(MLPProblem, hidden=network.sizes[1:-1], activation=self.activation)
+        fit = recipe.fit(trainer(model), samples)
+        self._network = network
+        self.networks_: list[list[Array]] = [network.unpack(run.x) for run in fit.results]
+        return fit, self.target_scaling_
+
+    def _architecture(self, samples: Samples, is_warm: bool) -> Network:
+        hidden = self.hidden_layer_sizes
+        if is_warm and isinstance(hidden, str):
+            hidden = self.hidden_layer_sizes_
+        rows = samples[:: 1 + len(samples) // PILOT_ROWS]
+        options: dict[str, Any] = {"loss": self.loss, "activation": self.activation, "beta": 0.0}
+        targets = pull_in(rows.targets, FAR)
+        return MLPProblem(
+            rows.inputs, targets, hidden=hidden, weights=rows.weights, **options
+        ).network
+
+    def _fit_scalings(self, samples: Samples) -> None:
+        if self.scaling == "robust":
+            self.input_scaling_ = input_scaling(samples.inputs, samples.weights)
+            self.target_scaling_ = target_scaling(samples.targets, samples.weights)
+        else:
+            self.input_scaling_ = min_max_scaling(samples.inputs)
+            self.target_scaling_ = min_max_scaling(samples.targets)
+        self._has_squares = bool(self.square_units)
+
+    def _features(self, inputs: Array) -> Array:
+        """What the networks take in. A wild value is tamed, so that it cannot lever the fit."""
+        scaled = self.input_scaling_.apply(inputs)
+        beyond = np.abs(scaled) > _KNEE
+        tails = scaled[beyond]
+        tamed = np.minimum(_KNEE * (1 + np.log(np.abs(tails) / _KNEE)), _CEILING)
+        scaled[beyond] = np.copysign(tamed, tails)
+        return np.hstack([scaled, scaled**2]) if self._has_squares else scaled
+
+    def _outputs(self, inputs: Array) -> Array:
+        members = list(map(self._network.pack, self.networks_))
+        total = np.zeros((len(inputs), self._network.sizes[-1]))
+        for first in range(0, len(inputs), _BATCH):
+            features = self._features(inputs[first : first + _BATCH])
+            for x in members:
+                total[first : first + _BATCH] += self._network.predict(x, features)
+        return self.target_scaling_.invert(total / len(members))
+
+    def _export(self) -> dict[str, Any]:
+        return {
+            "input_scaling": vars(self.input_scaling_),
+            "target_scaling": vars(self.target_scaling_),
+            "square_units": self._has_squares,
+            "activation": self._network.activation,
+            "hidden_layer_sizes": self.hidden_layer_sizes_,
+            "networks": self.networks_,
+        }
+
+    def _restore(self, model: dict[str, Any]) -> None:
+        features, outputs = self.n_features_in_, prod(self.target_shape_)
+        self.input_scaling_ = Scaling.read(model["input_scaling"], features)
+        self.target_scaling_ = Scaling.read(model["target_scaling"], outputs)
+        self._has_squares = bool(model["square_units"])
+        sizes = (features * (1 + self._has_squares), *model["hidden_layer_sizes"], outputs)
+        self._network = network = Network(sizes, model["activation"])
+        check_count("The number of networks", len(model["networks"]))
+        self.networks_ = [
+            network.unpack(network.pack([finite_array("A layer", layer) for layer in layers]))
+            for layers in model["networks"]
+        ]

@@ -1,0 +1,61 @@
+"""Telling outliers from noise, and keeping the wildest values out of the arithmetic."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.loss import Loss
+from nsopt.sets.norms import row_norms
+from nsopt.validation import Array
+from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
+
+_CUTOFF = 4.0  # standard deviations of the noise
+_GAP = 20.0  # the ratio of a wild input to the next smaller one
+
+
+def flag_outliers(
+    residuals: Array, counts: NDArray[np.bool_], parameters: int, least: float
+) -> NDArray[np.bool_]:
+    """The rows whose scaled residuals stand out from those of the rows that count.
+
+    A robust fit passes through up to as many rows as it has `parameters`, so the noise is
+    judged without the smallest residuals. No residual below `least` stands out.
+    """
+    outputs = residuals.shape[1]
+    sizes = row_norms(residuals - np.median(residuals[counts], axis=0), np.inf)
+    through = min(parameters / outputs / counts.sum(), 0.3)
+    noise = MAD_TO_DEVIATION * np.quantile(sizes[counts], (1 + through) / 2, method="lower")
+    return sizes > max(_CUTOFF * noise, least)
+
+
+def has_wild_input(inputs: Array) -> NDArray[np.bool_]:
+    """The rows with a scaled input that a wide gap parts from the rest of its column."""
+    is_wild = np.zeros(len(inputs), dtype=bool)
+    if max(inputs.max(), -inputs.min()) < _GAP:
+        return is_wild
+    for sizes in np.abs(inputs.T):
+        ladder = np.append(1.0, np.sort(sizes[sizes > 1]))
+        above_gaps = ladder[1:][ladder[1:] > _GAP * ladder[:-1]]
+        is_wild |= sizes >= above_gaps.min(initial=np.inf)
+    return is_wild
+
+
+def is_robust_and_symmetric(loss: Loss, outputs: int) -> bool:
+    """Whether the loss aims at the bulk's centre, so that dropping outliers keeps its aim."""
+    far, farther, opposite = loss.subgradient(np.outer([1e3, 2e3, -1e3], np.ones(outputs)))
+    return bool(np.allclose(far, -opposite) and (farther <= 1.01 * far).all())
+
+
+def pull_in(targets: Array, bound: float) -> Array:
+    """Move the targets that lie beyond the bound straight towards 0, until they lie on it."""
+    sizes = row_norms(targets, np.inf)[:, None]
+    return np.where(sizes > bound, targets / np.maximum(sizes, bound) * bound, targets)
+
+
+def pull_is_harmless(loss: Loss, outputs: Array, targets: Array, pulled: Array) -> bool:
+    """Whether a fit to the pulled-in targets is a fit to the true ones as well.
+
+    It is if the loss has the same slopes for both, as a robust loss does while the fit stays
+    well inside the bound. The arguments are the rows that were moved.
+    """
+    true, used = loss.subgradient(outputs - targets), loss.subgradient(outputs - 0.8 * pulled)
+    return bool(np.allclose(used, true, rtol=0, atol=1e-3 * np.abs(used).max()))

@@ -1,0 +1,124 @@
+"""From scaled data to fitted models: choose β, drop outliers, choose again, and fit exactly."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nsopt.result import Result
+from nsopt.sets.norms import row_norms
+from nsopt.validation import Array
+from nsopt_plugins.estimators.outliers import (
+    flag_outliers,
+    is_robust_and_symmetric,
+    pull_in,
+    pull_is_harmless,
+)
+from nsopt_plugins.estimators.samples import Samples
+from nsopt_plugins.estimators.training import Trainer
+from nsopt_plugins.estimators.weight_decay import STRATEGIES, Choice, fix
+
+PILOT_ROWS = 4000  # β and the starts are chosen on at most this many
+FAR = 1e4  # target scales: beyond it one loss starts to swamp the others' digits
+_ENSEMBLE_ROWS = 50_000  # the members times the rows: more data need fewer members
+_NEAR_BEST = 0.1
+_LEAST_DROPPED = 0.5  # target scales: a smaller miss may be the model's own, and does no harm
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The exact fits, best first, their weight decay, and the scores of those tried."""
+
+    results: list[Result]
+    beta: float
+    scores: dict[float, float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options that shape a fit. The defaults suit a convex model, which needs one start.
+
+    Attributes:
+        points: Earlier fits to go on from, in place of new starts.
+    """
+
+    beta: float | str
+    starts: int = 1
+    ensemble: bool = False
+    drop_outliers: bool = False
+    is_convex: bool = True
+    points: list[Array] = field(default_factory=list)
+
+    def fit(self, trainer: Trainer, samples: Samples) -> Fit:
+        """Fit with far targets pulled in to a bound, which widens until that makes no difference.
+
+        How wild a target is then changes neither the minimum nor the path that leads to it.
+        """
+        bound = FAR if self.is_convex else _first_bound(trainer, samples)
+        while True:
+            pulled = replace(samples, targets=pull_in(samples.targets, bound))
+            if not self.is_convex or isinstance(self.beta, str):
+                pulled = pulled.merged().shuffled(trainer.rng)
+            fit = self._fit(trainer, pulled)
+            if _bound_holds(trainer, samples, bound, fit.results[0].x):
+                return fit
+            bound = max(FAR, bound**2)
+
+    def _fit(self, trainer: Trainer, samples: Samples) -> Fit:
+        if self.is_convex and not isinstance(self.beta, str):
+            points = self.points or trainer.starts(samples, self.beta, 1)
+            return Fit(trainer.exact([(samples, points[0])], self.beta), self.beta, {})
+        earlier = Choice(0.0, self.points) if self.points else None
+        choice = self._choose(trainer, samples[:PILOT_ROWS], earlier)
+        if self.drop_outliers and is_robust_and_symmetric(trainer.loss, samples.targets.shape[1]):
+            problem = trainer.problem(samples, choice.beta)
+            residuals = np.median([problem.residuals(x) for x in choice.points], axis=0)
+            dropped = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED)
+            if dropped.any():
+                samples = samples[~dropped]
+                choice = self._choose(trainer, samples[:PILOT_ROWS], choice)
+        return self._finish(trainer, samples, choice)
+
+    def _choose(self, trainer: Trainer, samples: Samples, earlier: Choice | None) -> Choice:
+        if isinstance(self.beta, str):
+            return STRATEGIES[self.beta](trainer, samples, self.starts, earlier)
+        if earlier is None:
+            return fix(trainer, samples, self.starts, self.beta)
+        fits = trainer.rough([(samples, x) for x in earlier.points], self.beta, cold=False)
+        return Choice(self.beta, [fit.x for fit in fits])
+
+    def _finish(self, trainer: Trainer, samples: Samples, choice: Choice) -> Fit:
+        """Add the missing starts, compare all on the same rows, and fit the best ones exactly."""
+        pilot, beta = samples[:PILOT_ROWS], choice.beta
+        points = choice.points
+        if len(points) < self.starts and not self.points:
+            points = points + fix(trainer, pilot, self.starts - len(points), beta).points
+        fits = trainer.rough([(pilot, x) for x in points], beta, cold=False)
+        most = min(self.starts, max(_ENSEMBLE_ROWS // len(samples), 1)) if self.ensemble else 1
+        if isinstance(self.beta, str):
+            beta *= len(pilot) / len(samples)
+        jobs = [(samples, fit.x) for fit in _near_best(fits)[:most]]
+        return Fit(_near_best(trainer.exact(jobs, beta)), beta, choice.scores)
+
+
+def _first_bound(trainer: Trainer, samples: Samples) -> float:
+    """A bound close around the targets' bulk, unless a quick fit shows that it would not hold."""
+    bound = 5.0
+    if np.abs(samples.targets).max() <= bound:
+        return bound
+    pilot = replace(samples, targets=pull_in(samples.targets, bound)).merged()
+    pilot = pilot.shuffled(trainer.rng)[:PILOT_ROWS]
+    quick = fix(trainer, pilot, 1, 3 / len(pilot)).points[0]
+    return bound if _bound_holds(trainer, samples, bound, quick) else FAR
+
+
+def _bound_holds(trainer: Trainer, samples: Samples, bound: float, x: Array) -> bool:
+    far = samples[row_norms(samples.targets, np.inf) > bound]
+    if not len(far):
+        return True
+    outputs = trainer.problem(far, 0).outputs(x, far.inputs)
+    return pull_is_harmless(trainer.loss, outputs, far.targets, pull_in(far.targets, bound))
+
+
+def _near_best(fits: list[Result]) -> list[Result]:
+    fits = sorted(fits, key=lambda fit: fit.fun)
+    return [fit for fit in fits if fit.fun <= fits[0].fun + _NEAR_BEST * abs(fits[0].fun)]

@@ -1,0 +1,107 @@
+"""The model file: JSON with a version number, as docs/model-format.md describes it."""
+
+import json
+import os
+import secrets
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nsopt.registry import available, catalogue, make_initializer, make_loss, make_solver
+from nsopt.result import Certificate
+
+FORMAT, VERSION = "nsopt-model", 1
+_PLUGIN_PARAMETERS: dict[str, tuple[str, Any]] = {
+    "loss": ("losses", make_loss),
+    "initializer": ("initializers", make_initializer),
+    "method": ("solvers", make_solver),
+}
+_SUMMARY = ("beta", "objective", "converged", "n_iter")
+
+
+def describe(estimator: Any) -> dict[str, Any]:
+    """Everything in the file but the model's own arrays."""
+    certificate = estimator.certificate_
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "estimator": estimator.format_name,
+        "parameters": {name: _encode(value) for name, value in estimator.get_params().items()},
+        "feature_count": estimator.n_features_in_,
+        "feature_names": getattr(estimator, "feature_names_in_", None),
+        "target_shape": estimator.target_shape_,
+        "target_names": estimator.target_names_,
+        "fit": {name: getattr(estimator, f"{name}_") for name in _SUMMARY},
+        "certificate": certificate and vars(certificate),
+    }
+
+
+def rebuild(kind: Any, document: dict[str, Any]) -> Any:
+    """The inverse of `describe`: an estimator of this class that lacks only its arrays."""
+    parameters = document["parameters"].items()
+    estimator = kind(**{name: _decode(name, value) for name, value in parameters})
+    estimator.n_features_in_ = int(document["feature_count"])
+    estimator.target_shape_ = tuple(map(int, document["target_shape"]))
+    if document["feature_names"] is not None:
+        names = np.array(document["feature_names"], dtype=object)
+        estimator.feature_names_in_ = names.reshape(estimator.n_features_in_)
+    estimator.target_names_ = document["target_names"]
+    for name in _SUMMARY:
+        setattr(estimator, f"{name}_", document["fit"][name])
+    estimator.certificate_ = document["certificate"] and Certificate(**document["certificate"])
+    return estimator
+
+
+def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
+    """Replace the file in one step, so that a failure leaves the old one whole."""
+    text = json.dumps(document, allow_nan=False, default=lambda array: array.tolist())
+    target = Path(path).resolve()
+    draft = target.with_name(f".nsopt-{secrets.token_hex(8)}")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _encode(value: Any) -> Any:
+    """A plugin's object as its name and options. What has no such form is kept as its repr."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_encode(item) for item in value]
+    if isinstance(value, float) and np.isinf(value):
+        return {"float": str(value)}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    if value is None or isinstance(value, str | int | float):
+        return value
+    names = [entry.name for entry in catalogue().entries if entry.factory is type(value)]
+    if not names or not is_dataclass(value):
+        return repr(value)
+    options = {each.name: _encode(getattr(value, each.name)) for each in fields(value) if each.init}
+    return {"name": names[0], "options": options}
+
+
+def _decode(parameter: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(value)
+    if not isinstance(value, dict):
+        return value
+    if "float" in value:
+        return float(value["float"])
+    kind, make = _PLUGIN_PARAMETERS[parameter]
+    if value["name"] not in available(kind):
+        return value["name"]  # predictions need no plugin, and a new fit will name the missing one
+    return make(
+        value["name"], **{key: _decode(key, item) for key, item in value["options"].items()}
+    )

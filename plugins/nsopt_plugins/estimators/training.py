@@ -1,0 +1,106 @@
+"""Runs batches of fits of one kind of model, through joblib."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+
+from nsopt.initializer import Initializer
+from nsopt.loss import Loss
+from nsopt.multistart import solve
+from nsopt.registry import make_initializer
+from nsopt.regression import RegressionProblem
+from nsopt.result import Result
+from nsopt.solver import Solver
+from nsopt.solvers.structured import Newton
+from nsopt.validation import Array
+from nsopt_plugins.estimators.samples import Samples
+from nsopt_plugins.mlp import MLPProblem
+
+_COLD_WARM_UP, _WARM_UP = 150, 20
+_COLD_STEPS, _WARM_STEPS = 15, 8
+Job = tuple[Samples, Array]
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """How to fit. It holds objects rather than names, which a worker might not know.
+
+    Attributes:
+        model: Builds the problem, given the data, `loss`, `beta` and `weights`.
+        initializer: Picks the starts, or None for the problem's own `x0`.
+        method: The solver, or None for the problem's own choice.
+        report: Is told what each finished batch was for.
+    """
+
+    model: Callable[..., RegressionProblem]
+    loss: Loss
+    initializer: Initializer | None
+    method: Solver | None
+    tol: float
+    max_iterations: int
+    n_jobs: int | None
+    rng: np.random.Generator
+    report: Callable[[str], None]
+
+    def problem(self, samples: Samples, beta: float) -> RegressionProblem:
+        return self.model(
+            samples.inputs, samples.targets, loss=self.loss, beta=beta, weights=samples.weights
+        )
+
+    def starts(self, samples: Samples, beta: float, count: int) -> list[Array]:
+        problem = self.problem(samples, beta)
+        if self.initializer is None and problem.x0 is not None:
+            return [problem.x0] * count
+        initializer = self.initializer or make_initializer("random")
+        return initializer.initialize_many(problem, self.rng.spawn(count))
+
+    def rough(self, jobs: Sequence[Job], beta: float, cold: bool) -> list[Result]:
+        """Fits that are good enough to compare, from `cold` starts or from other fits."""
+        problem = self.problem(jobs[0][0][:1], beta)
+        if not cold and isinstance(problem, MLPProblem):
+            jobs = [(samples, problem.network.revive(x, self.rng)) for samples, x in jobs]
+        warm_up = _COLD_WARM_UP if cold else _WARM_UP
+        if self.method is None and problem.default_solver() == "newton":
+            warm_up *= problem.is_well_scaled
+            return self._run(
+                jobs, beta, Newton(warm_up), warm_up + (_COLD_STEPS if cold else _WARM_STEPS)
+            )
+        return self._run(jobs, beta, self.method, 300 if cold else 100)
+
+    def exact(self, jobs: Sequence[Job], beta: float) -> list[Result]:
+        """Fits that go on from other fits until their certificates hold."""
+        is_newton = self.problem(jobs[0][0][:1], beta).default_solver() == "newton"
+        method = self.method or (Newton(warm_up=0) if is_newton else None)
+        return self._run(jobs, beta, method, self.max_iterations)
+
+    def _run(
+        self, jobs: Sequence[Job], beta: float, method: Solver | None, iterations: int
+    ) -> list[Result]:
+        options = {"method": method, "tol": self.tol, "max_iterations": iterations}
+        calls = (delayed(_solve)(self.problem(samples, beta), x, options) for samples, x in jobs)
+        results = []
+        # Without `max_nbytes`, large arrays would arrive read-only and be compiled for anew.
+        for result in Parallel(self.n_jobs, return_as="generator", max_nbytes=None)(calls):
+            results.append(result)
+            self.report(f"beta {beta:.2g}, objective {result.fun:.6g}")
+        return results
+
+
+def one_thread() -> Any:
+    """A context in which BLAS rounds the same way in every process."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _solve(problem: RegressionProblem, start: Array, options: dict[str, Any]) -> Result:
+    with one_thread():
+        return solve(problem, x0=start, **options)
