@@ -1,10 +1,13 @@
 """Finds plugins and collects what they offer, without letting a broken one stop the rest."""
 
 import os
+import re
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from importlib.metadata import entry_points
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import pluggy
@@ -19,6 +22,7 @@ KINDS = {
     "initializers": "initializer",
     "solvers": "solver",
 }
+_LOADING = threading.RLock()
 
 
 class PluginWarning(UserWarning):
@@ -41,10 +45,42 @@ class Entry:
 
 @dataclass
 class Catalogue:
-    """Everything on offer, and by provider the reason for each plugin that failed to load."""
+    """Everything on offer.
 
-    entries: list[Entry]
-    failures: dict[str, str]
+    Attributes:
+        failures: By provider, the reason for each plugin that failed to load.
+        disabled: The providers that the environment disables.
+        pending: By provider, the plugins that are yet to load.
+    """
+
+    entries: list[Entry] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    disabled: list[str] = field(default_factory=list)
+    pending: dict[str, EntryPoint] = field(default_factory=dict)
+
+    def load_pending(self) -> None:
+        """Load what can be loaded now.
+
+        A plugin may look up a name while it is being imported. That lookup loads the others,
+        and leaves this one for later, since its hooks may not be defined yet.
+        """
+        with _LOADING:
+            for provider, point in list(self.pending.items()):
+                if provider in self.pending and not _is_being_imported(point.module):
+                    self._load(provider, self.pending.pop(provider))
+
+    def _load(self, provider: str, point: EntryPoint) -> None:
+        try:
+            found = entries_of(point.load(), provider)
+        except (Exception, SystemExit) as error:
+            self.failures[provider] = reason = f"{type(error).__name__}: {error}"
+            message = f"Skipped the nsopt plugin {provider}, which failed to load. {reason}"
+            warnings.warn(message, PluginWarning, stacklevel=2)
+        except KeyboardInterrupt:
+            self.pending[provider] = point
+            raise
+        else:
+            self.entries += found
 
 
 def entries_of(plugin: object, provider: str) -> list[Entry]:
@@ -59,12 +95,16 @@ def entries_of(plugin: object, provider: str) -> list[Entry]:
     except pluggy.PluginValidationError as error:
         misspelt = next(name for name in implemented if name not in hook_names)
         raise ValueError(unknown_name("hook", misspelt, hook_names)) from error
+    for hook_name in hook_names:
+        if hasattr(plugin, hook_name) and hook_name not in implemented:
+            raise ValueError(f"{hook_name} is not marked with @nsopt.hookimpl")
     if not implemented:
-        raise ValueError("it implements no hook: mark its functions with @nsopt.hookimpl")
+        raise ValueError(f"{provider} implements none of the hooks {', '.join(hook_names)}")
 
     entries = []
-    for hook_name, kind in hook_names.items():
-        for factories in getattr(manager.hook, hook_name)():
+    for hook_name in implemented:
+        kind = hook_names[hook_name]
+        for factories in getattr(manager.hook, hook_name)() or [None]:  # pluggy drops a None
             if not isinstance(factories, Mapping) or not all(
                 isinstance(name, str) and callable(factory) for name, factory in factories.items()
             ):
@@ -74,18 +114,25 @@ def entries_of(plugin: object, provider: str) -> list[Entry]:
 
 
 def discover() -> Catalogue:
-    """Load the installed plugins, but for those that the environment disables."""
-    disabled = {name.strip() for name in os.environ.get(DISABLE_VARIABLE, "").split(",")}
-    catalogue = Catalogue([], {})
+    """List the installed plugins as pending, but for those that the environment disables."""
+    unwanted = {_normalised(name) for name in os.environ.get(DISABLE_VARIABLE, "").split(",")}
+    catalogue = Catalogue()
     for point in entry_points(group=hooks.GROUP):
         distribution = point.dist.name if point.dist else point.module
         provider = f"{distribution}:{point.name}"
-        if disabled & {point.name, distribution, provider}:
-            continue
-        try:
-            catalogue.entries += entries_of(point.load(), provider)
-        except (Exception, SystemExit) as error:
-            catalogue.failures[provider] = reason = f"{type(error).__name__}: {error}"
-            message = f"Skipped the nsopt plugin {provider}, which failed to load. {reason}"
-            warnings.warn(message, PluginWarning, stacklevel=2)
+        if unwanted.isdisjoint(map(_normalised, (point.name, distribution, provider))):
+            catalogue.pending[provider] = point
+        else:
+            catalogue.disabled.append(provider)
     return catalogue
+
+
+def _normalised(name: str) -> str:
+    """A name as package installers compare it."""
+    return re.sub(r"[-_.]+", "-", name.strip()).lower()
+
+
+def _is_being_imported(module: str) -> bool:
+    # importlib sets this flag while a module's body runs, and has no public way to ask.
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    return getattr(spec, "_initializing", False)

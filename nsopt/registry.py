@@ -13,12 +13,14 @@ from nsopt.solver import Solver
 from nsopt.validation import unknown_name
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
+_discovered = cache(discover)
 
 
-@cache
 def catalogue() -> Catalogue:
     """What the plugins offer. They are discovered on the first call."""
-    return discover()
+    known = _discovered()
+    known.load_pending()
+    return known
 
 
 def available(kind: str) -> list[str]:
@@ -33,8 +35,12 @@ def register(kind: str, name: str) -> Callable[[Factory], Factory]:
     Running it again replaces the earlier definition, as rerunning a cell should.
     """
     _check_kind(kind)
+    if not isinstance(name, str):
+        raise TypeError(f"A {KINDS[kind]}'s name must be a string, not {name!r}")
 
     def decorate(factory: Factory) -> Factory:
+        if not callable(factory):
+            raise TypeError(f"Register a class or function that makes the {KINDS[kind]} {name!r}")
         _add([Entry(kind, name, factory, factory.__module__)])
         return factory
 
@@ -74,8 +80,12 @@ def find(kind: str, name: str) -> Entry:
     known = catalogue()
     matches = [entry for entry in known.entries if entry.name == name and entry.kind == kind]
     if not matches:
-        skipped = f" Failed to load: {', '.join(known.failures)}." if known.failures else ""
-        raise ValueError(unknown_name(KINDS[kind], name, available(kind)) + skipped)
+        message = unknown_name(KINDS[kind], name, available(kind))
+        if known.failures:
+            message += f" Failed to load: {', '.join(known.failures)}."
+        if known.disabled:
+            message += f" Disabled by {DISABLE_VARIABLE}: {', '.join(known.disabled)}."
+        raise ValueError(message)
     if len(matches) > 1:
         raise ValueError(f"{_clash(*matches[:2])} Set {DISABLE_VARIABLE} to one of them.")
     return matches[0]
