@@ -55,7 +55,8 @@ def find(name: str, pygranso_python: str | None) -> Contender:
         return Contender(name, peer.solve, peer.clock)
     if ":" in name:
         return Contender(name.partition(":")[2], resolve_name(name))
-    method = nsopt.make_solver(name.removesuffix(_BY_COMPONENT))
+    method = name.removesuffix(_BY_COMPONENT)
+    nsopt.make_solver(method)  # A misspelt name fails now, not in every run.
     solve = partial(nsopt.minimize, jac=True, method=method)
     return Contender(name, solve, by_component=name.endswith(_BY_COMPONENT))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nsopt.validation import Array
-from nsopt_plugins.classical.pieces import Answer, chain, sign
+from nsopt_plugins.classical.pieces import Answer, chain, may_overflow, sign
 
 #: Values and both partial derivatives, each with a row per piece and a column per pair.
 Pieces = tuple[Array, Array, Array]
@@ -26,6 +26,7 @@ def chained_mifflin2(x: Array) -> Answer:
     return float((weight * circle - left).sum()), chain(2 * weight * left - 1, 2 * weight * right)
 
 
+@may_overflow
 def brown2(x: Array) -> Answer:
     """Brown's sum of |xᵢ|^(xⱼ² + 1) over neighbouring variables, both ways round."""
     sizes, signs = abs(x), sign(x)
@@ -39,11 +40,13 @@ def brown2(x: Array) -> Answer:
     return float((left_term + right_term).sum()), chain(by_left, by_right)
 
 
+@may_overflow
 def chained_cb3_1(x: Array) -> Answer:
     """The sum of CB3 over neighbouring variables."""
     return _sum_of_maxima(*_cb3_pieces(x))
 
 
+@may_overflow
 def chained_cb3_2(x: Array) -> Answer:
     """The largest of CB3's three pieces, each summed over neighbouring variables."""
     return _maximum_of_sums(*_cb3_pieces(x))

@@ -10,6 +10,10 @@ from nsopt.validation import Array
 #: A value and one subgradient.
 Answer = tuple[float, Array]
 
+#: Marks a function whose exponentials overflow at a long trial step. Solvers step back from
+#: the infinite value, so a warning would only be noise.
+may_overflow = np.errstate(over="ignore", invalid="ignore")
+
 
 def largest(*pieces: tuple[float, ArrayLike]) -> Answer:
     """The maximum of smooth pieces, each given as its value and gradient."""

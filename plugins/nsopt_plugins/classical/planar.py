@@ -3,7 +3,7 @@
 import numpy as np
 
 from nsopt.validation import Array
-from nsopt_plugins.classical.pieces import Answer, largest
+from nsopt_plugins.classical.pieces import Answer, largest, may_overflow
 
 
 def rosenbrock(point: Array) -> Answer:
@@ -21,12 +21,14 @@ def crescent(point: Array) -> Answer:
     return largest((y + circle, (2 * x, 2 * y - 1)), (y - circle, (-2 * x, 3 - 2 * y)))
 
 
+@may_overflow
 def cb2(point: Array) -> Answer:
     """Charalambous and Bandler's maximum of x² + y⁴, a quadratic and an exponential."""
     x, y = point
     return _charalambous_bandler((x**2 + y**4, (2 * x, 4 * y**3)), x, y)
 
 
+@may_overflow
 def cb3(point: Array) -> Answer:
     """Charalambous and Bandler's maximum of x⁴ + y², a quadratic and an exponential."""
     x, y = point

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nsopt.validation import Array
-from nsopt_plugins.classical.pieces import Answer, chain, largest, sign
+from nsopt_plugins.classical.pieces import Answer, chain, largest, may_overflow, sign
 
 _SHOR_CENTRES = np.array(
     [
@@ -40,6 +40,7 @@ _RESPONSE = (
 )
 
 
+@may_overflow
 def el_attar(x: Array) -> Answer:
     """El-Attar's L1 fit of a damped wave and a decay to an impulse response."""
     amplitude, damping, frequency, phase, level, rate = x

@@ -123,6 +123,15 @@ def test_scalable_problems_take_a_size(name, n):
     assert (problem.optimum is None) == (name == "chained-mifflin2")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", NAMES)
+def test_a_long_step_gives_no_warning_and_no_false_minimum(name):
+    problem = nsopt.make_problem(name)
+    for x in np.random.default_rng(0).normal(0, 1e6, (5, problem.dimension)):
+        below = problem.oracle(x)[0] < problem.optimum
+        assert not below or name in ("colville1", "hs78")
+
+
 def test_changing_a_start_leaves_later_problems_alone():
     nsopt.make_problem("steiner2").x0[:] = 0
     assert nsopt.make_problem("steiner2").x0.all()
