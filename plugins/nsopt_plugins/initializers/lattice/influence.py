@@ -76,7 +76,6 @@ def _profile(samples: Samples, residuals: Array, output: int, width: float) -> _
         shares = np.fmin(secants / stiffness, 1).clip(0)
         # Where the loss discounts a far residual, do so twice: its pull then falls to zero.
         shares[:, 1:] *= np.fmin(shares[:, 1:] / shares[:, 1:2], 1)
-    order = np.argsort(sides, axis=None)
-    return _Profile(
-        sides.ravel()[order], shares.ravel()[order], typical, stiffness if stiffness > 0 else np.inf
-    )
+    grid = np.concatenate([sides[0, ::-1], [0], sides[1]])
+    shares = np.concatenate([shares[0, ::-1], [1], shares[1]])
+    return _Profile(grid, shares, typical, stiffness if stiffness > 0 else np.inf)

@@ -19,7 +19,7 @@ from nsopt_plugins.initializers.lattice.output_layer import balancing_shifts, fi
 from nsopt_plugins.initializers.lattice.proposals import propose, scattered
 from nsopt_plugins.initializers.lattice.samples import SELECTION_SAMPLES, Samples
 from nsopt_plugins.initializers.lattice.selection import Selection
-from nsopt_plugins.initializers.lattice.stopping import Shortlist
+from nsopt_plugins.initializers.lattice.shortlist import Shortlist
 
 ROUNDS = 12
 #: The layer reaches its size in this round. The later ones only exchange units.
@@ -30,6 +30,7 @@ STRICT_ROUNDS = 4
 SURPLUS = 4
 #: Up to this many entries a library stays in the cache, and a longer search costs little.
 SMALL_LIBRARY = 2**21
+LONG_EXCHANGES = 3
 MAX_BYTES = 2**30
 
 
@@ -53,7 +54,7 @@ class Options:
     max_units: int = 64
     target_error: float = 0.0
     swap: bool = True
-    ridge: float = 1e-10
+    ridge: float = 1e-12
     candidates: int = 1024
 
     def __post_init__(self) -> None:
@@ -155,11 +156,7 @@ class _Search:
 
     def _select(self, selection: Selection, limit: int, at_once: bool, small: bool) -> list[int]:
         """The best subset of at most `limit` candidates that growing and exchanging find."""
-        samples = self.samples
-        effective = None if self.fixed_size else 1 / float(samples.shares @ samples.shares)
-        shortlist = Shortlist(
-            samples.inputs.shape[1], samples.targets.shape[1], effective, self.options.target_error
-        )
+        shortlist = Shortlist(self.samples, self.fixed_size, self.options.target_error)
         if not (at_once or self.fixed_size):
             limit = min(limit, SURPLUS + 3 * len(selection.chosen) // 2)
         shortlist.note(selection)
@@ -167,19 +164,14 @@ class _Search:
             shortlist.note(selection)
         if not self.options.swap:
             return shortlist.best
-        surpluses = [SURPLUS]
-        if at_once:  # With no later round to mend a poor choice, look further if that is cheap.
-            surpluses = [limit] * 3 if small else [0]
-        for surplus in surpluses:
-            selection.resize(limit + surplus)
-            if surplus > SURPLUS:
-                selection.swap()
-            selection.resize(limit)
-            selection.swap()
-            shortlist.note(selection)
-        while len(selection.chosen) > 1 and (self.options.target_error or not self.fixed_size):
-            selection.resize(len(selection.chosen) - 1)
-            shortlist.note(selection)
+        if not at_once:
+            shortlist.exchange(selection, limit, SURPLUS)
+        elif not small:
+            shortlist.exchange(selection, len(shortlist.best), 0)
+        else:
+            # With no later round to mend a poor choice, look further.
+            for _ in range(LONG_EXCHANGES):
+                shortlist.exchange(selection, len(shortlist.best), len(shortlist.best), deep=True)
         return shortlist.best
 
 

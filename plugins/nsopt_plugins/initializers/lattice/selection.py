@@ -27,13 +27,16 @@ class Selection:
     def __init__(self, library: Array, targets: Array, capacity: int, ridge: float = 0.0) -> None:
         """`library` is (samples, candidates) and `targets` is (samples, outputs)."""
         self.chosen: list[int] = []
-        self._library, self._targets, self._ridge = library, targets.T.copy(), ridge
-        # basis = mixing @ library.T[chosen], and basis @ basis.T + ridge * mixing @ mixing.T = I.
-        self._basis = np.zeros((capacity, len(library)))
-        self._mixing = np.zeros((capacity, capacity))
-        self._coordinates = np.zeros((capacity, library.shape[1]))
-        self._fitted = np.zeros((capacity, targets.shape[1]))
-        self._norms = np.einsum("ij,ij->j", library, library) + ridge
+        samples, candidates = library.shape
+        self._library, self._targets = library, targets.T.copy()
+        # A row is a basis vector, then the mix of chosen columns that makes it. The rows are
+        # orthonormal in a metric that charges the mix with the ridge.
+        self._rows = np.zeros((capacity, samples + capacity))
+        self._basis, self._mixing = self._rows[:, :samples], self._rows[:, samples:]
+        self._metric = np.append(np.ones(samples), np.full(capacity, ridge))
+        self._coordinates = np.empty((capacity, candidates))
+        self._fitted = np.empty((capacity, targets.shape[1]))
+        self._norms = _squared_norms(library) + ridge
         self._guard = RANK_GUARD * self._norms + np.finfo(float).eps ** 2
         self._products = self._targets @ library
 
@@ -51,7 +54,7 @@ class Selection:
             self._extend_basis(index)
         coordinates = np.matmul(self._basis[new], self._library, out=self._coordinates[new])
         self._fitted[new] = self._basis[new] @ self._targets.T
-        self._norms -= np.einsum("ij,ij->j", coordinates, coordinates)
+        self._norms -= _squared_norms(coordinates)
         self._products -= np.dot(self._fitted[new].T, coordinates)
 
     def add_best(self) -> bool:
@@ -67,8 +70,8 @@ class Selection:
             pass
         for count in range(len(self.chosen), size, -1):
             mixing = self._mixing[:count, :count]
-            missed = np.square(self._fitted[:count].T @ mixing).sum(axis=0)
-            self._remove(int(np.argmin(missed / np.square(mixing).sum(axis=0))))
+            missed = _squared_norms(self._fitted[:count].T @ mixing)
+            self._remove(int(np.argmin(missed / _squared_norms(mixing))))
 
     def swap(self) -> None:
         """Offer each chosen column's place to the best candidate for it."""
@@ -87,23 +90,20 @@ class Selection:
                 margin = SWAP_GAIN * self.error
 
     def _best(self, products: Array, norms: Array) -> tuple[int, float]:
-        gains = np.einsum("ij,ij->j", products, products)
+        gains = _squared_norms(products)
         gains /= np.where(norms > self._guard, norms, np.inf)
         gains[self.chosen] = 0
         index = int(gains.argmax())
         return index, float(gains[index])
 
     def _extend_basis(self, index: int) -> None:
-        size = len(self.chosen)
-        basis, mixing = self._basis[:size], self._mixing[:size]
-        vector, recipe = self._library[:, index].copy(), np.zeros(len(self._mixing))
-        recipe[size] = 1
+        size, samples = len(self.chosen), len(self._library)
+        rows, row = self._rows[:size], self._rows[size]
+        row[:samples], row[samples:] = self._library[:, index], 0
+        row[samples + size] = 1
         for _ in range(2):  # one pass of Gram-Schmidt loses orthogonality on so alike a library
-            overlap = basis @ vector + self._ridge * (mixing @ recipe)
-            vector -= overlap @ basis
-            recipe -= overlap @ mixing
-        length = np.sqrt(vector @ vector + self._ridge * (recipe @ recipe))
-        self._basis[size], self._mixing[size] = vector / length, recipe / length
+            row -= (rows @ (self._metric * row)) @ rows
+        row /= np.sqrt(row @ (self._metric * row))
         self.chosen.append(index)
 
     def _own_direction(self, position: int) -> Array:
@@ -116,7 +116,7 @@ class Selection:
         size, normal = len(self.chosen), self._own_direction(position)
         normal[-1] += np.copysign(1, normal[-1])
         scaled = 2 * normal[:, None] / (normal @ normal)
-        for rows in (self._basis, self._mixing, self._coordinates, self._fitted):
+        for rows in (self._rows, self._coordinates, self._fitted):
             rows[:size] -= scaled * (normal @ rows[:size])
         freed = self._coordinates[size - 1]
         self._norms += freed**2
@@ -124,3 +124,9 @@ class Selection:
         self._mixing[:, position : size - 1] = self._mixing[:, position + 1 : size]
         self._mixing[:, size - 1] = 0
         del self.chosen[position]
+
+
+def _squared_norms(matrix: Array) -> Array:
+    """Of each column. One row is the common case, and einsum is slow on it."""
+    norms: Array = matrix[0] ** 2 if len(matrix) == 1 else np.einsum("ij,ij->j", matrix, matrix)
+    return norms

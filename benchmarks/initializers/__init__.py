@@ -1,0 +1,1 @@
+"""The `ols-lattice` initializer beside its paper, its peers and random starts."""
