@@ -1,0 +1,179 @@
+"""The dual subproblem, solved by a warm-started active-set method in numba.
+
+    minimise  w · gram @ w / 2 + costs · w   over w >= 0,
+
+where the weights of each component's cuts add up to 1, and rows of component `FREE` (linear
+constraints) are bound by nothing more. From the previous weights it takes a pivot or two.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.jit import jit
+from nsopt.validation import Array
+
+Indices = NDArray[np.int64]
+
+FREE = -1
+_RIDGE = 1e-14  # keeps the factor positive when cuts are affinely dependent
+_ROUNDING = 4e-16
+_FAST = {"reassoc", "contract"}
+
+
+@jit(fastmath=_FAST, inline="always")
+def dot(first: Array, second: Array, length: int) -> float:
+    total = 0.0
+    for i in range(length):
+        total += first[i] * second[i]
+    return total
+
+
+@jit(fastmath=_FAST)
+def solve_dual(
+    gram: Array, costs: Array, component: Indices, count: int, weights: Array, factor: Array
+) -> bool:
+    """Improve the feasible `weights` in place until they are optimal, and say if they are.
+
+    `count` is the number of components, and `factor` is scratch space shaped like `gram`.
+    """
+    rows = len(costs)
+    active, size = np.empty(rows, np.int64), 0
+    lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
+    levels, lifts = np.zeros(count), np.zeros(count)
+    spread = 0.0
+    for row in range(rows):
+        lengths[row] = np.sqrt(gram[row, row])
+        spread += weights[row] * lengths[row]
+    for k in range(count):
+        lifts[k] = max(spread / count, 1e-100) ** 2
+    for row in range(rows):
+        if weights[row] > 0:
+            _append(factor, gram, component, lifts, active, size, row)
+            size += 1
+
+    for _ in range(20 + 10 * rows):
+        for i in range(size):
+            slopes[active[i]] = dot(gram[active[i]], weights, rows) + costs[active[i]]
+        _newton_step(factor, slopes, weights, component, active, size, levels, change)
+        length, blocking = 1.0, -1
+        for i in range(size):
+            if weights[active[i]] + length * change[i] < 0:
+                length, blocking = -weights[active[i]] / change[i], i
+        spread = 0.0
+        for i in range(size):
+            weights[active[i]] = max(weights[active[i]] + length * change[i], 0.0)
+            spread += weights[active[i]] * lengths[active[i]]
+        if blocking >= 0:
+            weights[active[blocking]] = 0.0
+            _remove(factor, active, size, blocking)
+            size -= 1
+            if length == 0 and blocking == size:  # the row that just entered: rounding
+                return True
+            continue
+
+        value = 0.0
+        levels[:] = 0.0
+        for row in range(rows):
+            slopes[row] = dot(gram[row], weights, rows) + costs[row]
+            value += weights[row] * slopes[row]
+            if component[row] != FREE:
+                levels[component[row]] += weights[row] * slopes[row]
+        entering, steepest = -1, 0.0
+        for row in range(rows):
+            excess = slopes[row] - (0.0 if component[row] == FREE else levels[component[row]])
+            slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))
+            if component[row] != FREE:
+                slack += 1e-6 * value / count
+            if weights[row] == 0 and excess < -slack and excess < steepest * (lengths[row] + spread):
+                entering, steepest = row, excess / (lengths[row] + spread)
+        if entering < 0:
+            return True
+        for i in range(size - 1, -1, -1):
+            if weights[active[i]] == 0:
+                _remove(factor, active, size, i)
+                size -= 1
+        _append(factor, gram, component, lifts, active, size, entering)
+        size += 1
+    return False
+
+
+@jit(fastmath=_FAST)
+def _append(
+    factor: Array,
+    gram: Array,
+    component: Indices,
+    lifts: Array,
+    active: Indices,
+    size: int,
+    row: int,
+) -> None:
+    """Extend the Cholesky factor of the active rows' Gram matrix.
+
+    A constant added between cuts of one component changes nothing where their weights add up to
+    1, and makes the matrix definite whenever the cuts are affinely independent.
+    """
+    active[size] = row
+    lift = 0.0 if component[row] == FREE else lifts[component[row]]
+    new = factor[size]
+    for i in range(size):
+        entry = gram[row, active[i]] + (lift if component[active[i]] == component[row] else 0.0)
+        new[i] = (entry - dot(factor[i], new, i)) / factor[i, i]
+    diagonal = gram[row, row] + lift
+    new[size] = np.sqrt(max(diagonal - dot(new, new, size), _RIDGE * diagonal))
+
+
+@jit(fastmath=_FAST)
+def _remove(factor: Array, active: Indices, size: int, position: int) -> None:
+    """Delete a row of the factor, and restore its triangle by Givens rotations."""
+    for i in range(position, size - 1):
+        active[i] = active[i + 1]
+        for j in range(i + 2):
+            factor[i, j] = factor[i + 1, j]
+    for j in range(position, size - 1):
+        radius = np.sqrt(factor[j, j] ** 2 + factor[j, j + 1] ** 2)
+        cosine, sine = factor[j, j] / radius, factor[j, j + 1] / radius
+        for i in range(j, size - 1):
+            left, right = factor[i, j], factor[i, j + 1]
+            factor[i, j] = cosine * left + sine * right
+            factor[i, j + 1] = cosine * right - sine * left
+
+
+@jit(fastmath=_FAST)
+def _newton_step(
+    factor: Array,
+    slopes: Array,
+    weights: Array,
+    component: Indices,
+    active: Indices,
+    size: int,
+    levels: Array,
+    change: Array,
+) -> None:
+    """The change of the active weights that levels their slopes and keeps each component's sum."""
+    count = len(levels)
+    levels[:] = 0.0
+    for i in range(size):
+        if component[active[i]] != FREE:
+            levels[component[active[i]]] += weights[active[i]] * slopes[active[i]]
+    # Forward substitution on each component's indicator, and on the slopes in the last row.
+    columns = np.zeros((count + 1, size))
+    for i in range(size):
+        k = component[active[i]]
+        columns[count, i] = -slopes[active[i]]
+        if k != FREE:
+            columns[k, i] = 1.0
+            columns[count, i] += levels[k]
+        for k in range(count + 1):
+            columns[k, i] = (columns[k, i] - dot(factor[i], columns[k], i)) / factor[i, i]
+    # Gram-Schmidt takes the indicators out of the last row.
+    for k in range(count):
+        square = dot(columns[k], columns[k], size)
+        for other in range(k + 1, count + 1):
+            share = dot(columns[k], columns[other], size) / square
+            for i in range(size):
+                columns[other, i] -= share * columns[k, i]
+    rest = columns[count]
+    for i in range(size - 1, -1, -1):
+        change[i] = rest[i] / factor[i, i]
+        for j in range(i):
+            rest[j] -= change[i] * factor[i, j]
