@@ -18,6 +18,7 @@ from nsopt.result import Certificate as Certificate
 from nsopt.result import Result as Result
 from nsopt.result import Status as Status
 from nsopt.run import Run as Run
+from nsopt.solver import Answer as Answer
 from nsopt.solver import Solver as Solver
 from nsopt_plugins.estimators import RobustLinearRegressor as RobustLinearRegressor
 from nsopt_plugins.estimators import RobustMLPRegressor as RobustMLPRegressor

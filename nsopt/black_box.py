@@ -1,40 +1,94 @@
 """`minimize`, `maximize` and the scipy adapter: the fronts for a function given as code."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import OptimizeWarning
 
-from nsopt.oracle import Jac, Oracle
+from nsopt.oracle import Jac, Oracle, calling_all
 from nsopt.result import Result
 from nsopt.run import Run
+from nsopt.settings import unknown_options
 from nsopt.solver import Solver
 
-_SCIPY_NAMES = {"maxiter": "max_iterations", "maxfev": "max_evaluations", "disp": "progress"}
+Function = Callable[..., Any]
+_SCIPY_NAMES = {
+    "maxiter": "max_iterations",
+    "maxfev": "max_evaluations",
+    "maxfun": "max_evaluations",
+    "disp": "progress",
+    "nsopt_method": "method",
+}
 
 
 def minimize(
-    fun: Callable[..., Any],
+    fun: Function | Sequence[Function],
     x0: ArrayLike,
     args: Any = (),
     method: str | Solver = "auto",
-    jac: Jac = None,
+    jac: Jac | Sequence[Jac] = None,
+    *,
+    n_jobs: int | None = None,
     **options: Any,
 ) -> Result:
-    """Minimise a locally Lipschitz function, which may have kinks and need not be convex."""
-    oracle = Oracle(fun, jac, args)
+    """Minimise a locally Lipschitz function, which may have kinks and need not be convex.
+
+    Args:
+        fun: Called as `fun(x, *args)`, with `x` shaped like `x0`. A list of functions stands for
+            their sum, and each gets a model of its own.
+        x0: The start, of any shape.
+        args: Further arguments of `fun` and `jac`.
+        method: A registered solver's name, or a `Solver`.
+        jac: True if `fun` returns `(value, subgradient)` or an `Answer`; a function that returns
+            the subgradient; or "2-point" (the default), "3-point" or "cs" for differences. For a
+            sum, one of these for all terms, or a list.
+        n_jobs: How many terms of a sum joblib evaluates at once.
+        options: The fields of `Settings`, such as `tol`, `bounds`, `constraints`, `callback` and
+            `max_evaluations`, and the solver's own options.
+    """
     run = Run(x0, method=method, **options)
-    return run.finish(oracle, oracle.calls_per_point(np.size(x0)))
+    bounds = run.constraints.region.bounds if run.constraints and run.constraints.region else None
+    terms = list(fun) if isinstance(fun, list | tuple) else [fun]
+    jacs = list(jac) if isinstance(jac, list | tuple) else [jac] * len(terms)
+    if not terms or len(jacs) != len(terms):
+        raise ValueError(
+            f"fun has {len(terms)} terms and jac has {len(jacs)}; both need one or more"
+        )
+    oracles = [Oracle(term, each, args, bounds) for term, each in zip(terms, jacs, strict=True)]
+    calls = max(oracle.calls_per_point(np.size(x0)) for oracle in oracles)
+    if callable(fun):
+        return run.finish(oracles[0], calls)
+    with calling_all(oracles, n_jobs) as oracle:
+        return run.finish(oracle, calls, is_sum=True)
 
 
-def maximize(fun: Callable[..., Any], x0: ArrayLike, *args: Any, **options: Any) -> Result:
+def maximize(
+    fun: Function | Sequence[Function], x0: ArrayLike, *args: Any, **options: Any
+) -> Result:
     """As `minimize`, for the largest value. `fun` and the result keep the caller's sign."""
     return minimize(fun, x0, *args, maximize=True, **options)
 
 
-def scipy_method(fun: Callable[..., Any], x0: ArrayLike, **options: Any) -> Result:
-    """Pass this as `method` to `scipy.optimize.minimize`."""
-    for unused in ("hess", "hessp", "bounds", "constraints"):
-        options.pop(unused, None)
-    return minimize(fun, x0, **{_SCIPY_NAMES.get(name, name): options[name] for name in options})
+def scipy_method(
+    fun: Function,
+    x0: ArrayLike,
+    args: Any = (),
+    jac: Jac = None,
+    hess: object = None,
+    hessp: object = None,
+    **options: Any,
+) -> Result:
+    """Pass this as `method` to `scipy.optimize.minimize`.
+
+    scipy's `options` take nsopt's own, `nsopt_method` for the solver, and scipy's `maxiter`,
+    `maxfev`, `maxfun` and `disp`. As with scipy's methods, others get a warning.
+    """
+    options = {_SCIPY_NAMES.get(name, name): value for name, value in options.items()}
+    method = options.pop("method", "auto")
+    for name, message in unknown_options(method, options).items():
+        if options.pop(name) is not None:
+            warnings.warn(message, OptimizeWarning, stacklevel=3)
+    return minimize(fun, x0, args, method, jac, **options)

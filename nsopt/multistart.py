@@ -10,6 +10,7 @@ from nsopt.problem import Problem
 from nsopt.registry import make_initializer
 from nsopt.result import Result
 from nsopt.run import Run
+from nsopt.settings import Settings
 from nsopt.solver import Solver
 from nsopt.validation import Array, check_count, finite_array
 
@@ -88,4 +89,12 @@ def _starting_points(
 
 
 def _best_of(results: list[Result]) -> Result:
-    return Result(min(results, key=lambda result: result.fun), starts=results)
+    return Result(**min(results, key=_rank), starts=results)
+
+
+def _rank(result: Result) -> tuple[float, float]:
+    """Feasible results come first. An infeasible one is never a success."""
+    return (
+        0.0 if result.success else max(result.violation - Settings.constraint_tol, 0),
+        result.fun,
+    )

@@ -1,6 +1,7 @@
-"""Turns a function in one of scipy's forms into an oracle, and reads the oracle's answers."""
+"""Turns a function in one of scipy's forms, or a sum of such functions, into an oracle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +16,21 @@ _STEPS = {"2-point": _EPSILON ** (1 / 2), "3-point": _EPSILON ** (1 / 3), "cs": 
 
 @dataclass
 class Oracle:
-    """`fun` and `jac` as one picklable call that gives `(value, subgradient)`."""
+    """`fun` and `jac` as one picklable call. Differences stay within the flat `bounds`."""
 
     fun: Callable[..., Any]
     jac: Jac = None
     args: Any = ()
+    bounds: tuple[Array, Array] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.fun):
-            raise TypeError(f"fun must be callable, not {self.fun!r}")
+            raise TypeError(f"fun must be callable, not {self.fun!r:.80}")
         if not isinstance(self.args, tuple):
             self.args = (self.args,)
         if self.jac is None or self.jac is False:
             self.jac = "2-point"
-        if not (self.jac is True or callable(self.jac) or self.jac in _STEPS):
+        if not (self.jac is True or callable(self.jac) or str(self.jac) in _STEPS):
             raise ValueError(unknown_name("jac", self.jac, _STEPS) + " Or pass True or a function.")
 
     def calls_per_point(self, dimension: int) -> int:
@@ -37,36 +39,73 @@ class Oracle:
             return 1
         return 1 + dimension * (2 if self.jac == "3-point" else 1)
 
-    def __call__(self, x: Array) -> tuple[Any, ...]:
-        """The answer at `x`, which `fun` may overwrite."""
+    def __call__(self, x: Array) -> Sequence[Any]:
+        """The items of an `Answer` at `x`, which `fun` may overwrite."""
         if self.jac is True:
-            answer = self.fun(x, *self.args)
-            if not isinstance(answer, tuple | list) or len(answer) != 2:
-                raise ValueError(
-                    f"With jac=True, fun must return (value, subgradient), not {answer!r:.80}"
-                )
-            return tuple(answer)
+            return self.vector_answer(x)
         value = read_value(self.fun(x.copy(), *self.args))
         if callable(self.jac):
             # Outside its domain a function's jac may raise, and its answer is not needed.
             return value, self.jac(x, *self.args) if np.isfinite(value) else None
-        return value, self._differences(x, value)
+        return value, self._differences(x, np.array([value]))[0]
 
-    def _differences(self, x: Array, value: float) -> Array:
-        slopes = np.empty(x.size)
-        steps = _STEPS[str(self.jac)] * np.copysign(np.maximum(1, np.abs(x)), x).ravel()
-        for index, step in enumerate(steps):
-            unit = np.zeros(x.shape)
-            unit.flat[index] = step = (x.flat[index] + step) - x.flat[index]
+    def vector_answer(self, x: Array) -> Sequence[Any]:
+        """The values and the Jacobian of a function that may have several values."""
+        if self.jac is True:
+            answer = self.fun(x, *self.args)
+            if not isinstance(answer, tuple | list) or not 2 <= len(answer) <= 4:
+                raise ValueError(
+                    f"With jac=True, fun must return (value, subgradient), not {answer!r:.80}"
+                )
+            return answer
+        values = self._values(x.copy())
+        return values, self.jac(x, *self.args) if callable(self.jac) else self._differences(
+            x, values
+        )
+
+    def _values(self, x: Array) -> Array:
+        return real_array("The function's value", self.fun(x, *self.args)).ravel()
+
+    @np.errstate(invalid="ignore")  # infinite values give NaN, from which the solver steps back
+    def _differences(self, x: Array, values: Array) -> Array:
+        """scipy's steps, turned or shortened where a bound is in the way."""
+        flat = x.ravel()
+        lower, upper = self.bounds or np.outer([-np.inf, np.inf], np.ones(x.size))
+        steps = _STEPS[str(self.jac)] * np.maximum(1, np.abs(flat))
+        ahead, behind = np.minimum(flat + steps, upper), np.maximum(flat - steps, lower)
+        if self.jac == "2-point":
+            room = (ahead == flat + steps) & (behind == flat - steps)
+            forward = np.where(room, flat >= 0, ahead - flat >= flat - behind)
+            ahead, behind = np.where(forward, ahead, behind), flat
+
+        def moved(index: int, coordinate: Any) -> Any:
+            point = np.array(x, dtype=type(coordinate))
+            point.flat[index] = coordinate
+            return point
+
+        jacobian = np.zeros((values.size, x.size))
+        for index in range(x.size):
             if self.jac == "cs":
-                slopes[index] = np.imag(self.fun(x + 1j * unit, *self.args)) / step
+                change = np.imag(
+                    self.fun(moved(index, flat[index] + 1j * steps[index]), *self.args)
+                )
+                jacobian[:, index] = np.ravel(change) / steps[index]
                 continue
-            ahead = read_value(self.fun(x + unit, *self.args))
-            if self.jac == "3-point":
-                slopes[index] = (ahead - read_value(self.fun(x - unit, *self.args))) / (2 * step)
-            else:
-                slopes[index] = (ahead - value) / step
-        return slopes
+            start = self._values(moved(index, behind[index])) if self.jac == "3-point" else values
+            change = self._values(moved(index, ahead[index])) - start
+            jacobian[:, index] = change / ((ahead[index] - behind[index]) or np.inf)
+        return jacobian
+
+
+@contextmanager
+def calling_all(
+    oracles: Sequence[Oracle], n_jobs: int | None
+) -> Iterator[Callable[[Array], list[Sequence[Any]]]]:
+    """Yields a function that calls every oracle at a point, on workers that last the whole run."""
+    from joblib import Parallel, delayed
+
+    with Parallel(n_jobs=n_jobs) as parallel:
+        yield lambda x: parallel(delayed(oracle)(x.copy()) for oracle in oracles)
 
 
 def read_value(value: Any) -> float:
@@ -82,18 +121,3 @@ def read_value(value: Any) -> float:
     if array.size != 1:
         raise ValueError(f"The function must return one number, not shape {array.shape}")
     return array.item()
-
-
-def read_subgradient(subgradient: Any, shape: tuple[int, ...], size: int) -> Array:
-    """A flat copy, since an oracle may reuse its output array."""
-    if type(subgradient) is np.ndarray and subgradient.dtype == float:
-        array = subgradient.copy()
-    elif subgradient is None:
-        raise ValueError("The subgradient is None")
-    else:
-        array = real_array("The subgradient", subgradient)
-    if array.shape == (size,):
-        return array
-    if array.squeeze().shape not in ((size,), tuple(length for length in shape if length > 1)):
-        raise ValueError(f"The subgradient has shape {array.shape}, but x has shape {shape}")
-    return array.ravel()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from scipy.optimize import OptimizeResult
 
@@ -25,6 +26,7 @@ class Status(IntEnum):
     STOPPED = 10
     INTERRUPTED = 11
     ORACLE_ERROR = 12
+    INEXACT = 13
 
     @property
     def message(self) -> str:
@@ -56,6 +58,10 @@ _MESSAGES = {
     Status.INFEASIBLE: (
         "No point was found that satisfies the constraints. Check that they do not contradict "
         "each other; if they are nonconvex, try another start."
+    ),
+    Status.INEXACT: (
+        "Whatever is left to gain is hidden by the oracle's gap. The value is still a valid "
+        "bound; solve the subproblems more tightly, or loosen tol."
     ),
     Status.TARGET_REACHED: "Reached the target value.",
     Status.STOPPED: "The callback stopped the run.",
@@ -103,6 +109,13 @@ class Result(OptimizeResult):
         nit: The number of iterations.
         nfev: The number of calls of the function, those for differences included.
         certificate: The evidence of stationarity, or None before there is any.
+        violation: The largest breach of a bound or constraint at `x`.
+        multipliers: With constraints, an array for each, in the order given. They are positive at
+            an upper limit and negative at a lower one; in a maximisation too.
+        bound_multipliers: The same for the bounds, shaped like `x0`.
+        payload: The convex combination of the oracle's payloads; for a sum, a list of them.
+        history: If asked for, the value at every trial point.
+        starts: From `solve`, the result of every start.
     """
 
     x: Array
@@ -114,3 +127,8 @@ class Result(OptimizeResult):
     nit: int
     nfev: int
     certificate: Certificate | None
+    violation: float
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__()
+        self.update(fields)

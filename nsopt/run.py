@@ -6,16 +6,17 @@ to the caller.
 
 import inspect
 import math
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nsopt.oracle import read_subgradient, read_value
+from nsopt.budget import Budget
+from nsopt.constraints import read_constraints
 from nsopt.problem import Problem
 from nsopt.progress import progress_display
+from nsopt.reader import NotFiniteError, Reader
 from nsopt.result import Certificate, Result, Status
 from nsopt.settings import split_options
 from nsopt.solver import Evaluation, Solver, Stepper, Task
@@ -48,20 +49,26 @@ class Run:
         **options: Any,
     ) -> None:
         start = finite_array("x0", x0)
-        self._solver, self._settings = split_options(method, options)
-        self._shape, self._size = start.shape, start.size
+        self._solver, settings = split_options(method, options)
+        self._settings, self._problem, self._shape = settings, problem, start.shape
         self._sign = -1.0 if maximize else 1.0
-        self._problem = problem
-        self._trial = start.ravel()
+        self.constraints = read_constraints(start.shape, self._sign, settings)
+        self._reader = Reader(start.shape, self._sign, self.constraints)
+        self._budget = Budget(settings, start.size)
         self._status = Status.RUNNING
         self._stepper: Stepper | None = None
         self._exact_certificate: Certificate | None = None
-        self._points = self._steps_back = self._reported_iterations = 0
-        self._calls_per_point = 1
-        self._seconds, self._clock = 0.0, time.monotonic()
+        self._steps_back = self._reported_iterations = 0
         self._history: list[float] = []
-        callback = self._settings.callback
-        self._callback_takes_result = callback is not None and _takes_result(callback)
+        self._callback_takes_result = _takes_result(settings.callback)
+        self._trial = start.ravel()
+        self._best = Evaluation(self._trial, math.nan, np.full(start.size, math.nan))
+        if self.constraints:
+            self._require(self.constraints.features)
+            if (nearest := self.constraints.project(self._trial)) is None:
+                self._status = Status.INFEASIBLE
+            else:
+                self._trial = nearest
 
     @property
     def done(self) -> bool:
@@ -72,94 +79,129 @@ class Run:
         self._check_running()
         return self._trial.reshape(self._shape).copy()
 
-    def tell(self, value: Any, subgradient: Any) -> None:
-        """Give the value and one subgradient at the point that `ask` returned."""
-        self._check_running()
-        value = read_value(value)
-        evaluation = self._read(value, subgradient)
-        if self._stepper is None:
-            self._stepper = self._start(evaluation, value)
-        elif evaluation is None:
-            self._steps_back += 1
-            self._stepper.step_back()
-        else:
-            self._steps_back = 0
-            if evaluation.value < self._best.value:
-                self._keep(evaluation)
-            self._stepper.tell(evaluation)
-        self._points += 1
-        if self._settings.history:
-            self._history.append(value)
-        self._advance(self._stepper)
+    def tell(self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0) -> None:
+        """Give the items of an `Answer` at the point that `ask` returned."""
+        self._take([(value, subgradient, payload, gap)], is_sum=False)
+
+    def tell_sum(self, answers: Sequence[Sequence[Any]]) -> None:
+        """As `tell`, for a function that is a sum: an answer for each term, in a fixed order."""
+        if not answers:
+            raise ValueError("A sum needs at least one term")
+        self._take(answers, is_sum=True)
 
     def result(self) -> Result:
-        """The best point so far. It may be read at any time after the first `tell`."""
-        if self._stepper is None:
-            raise RuntimeError("There is no result before the first tell()")
-        result = Result(
-            x=self._best.x.reshape(self._shape).copy(),
-            fun=self._sign * self._best.value,
-            jac=self._sign * self._best.subgradient.reshape(self._shape),
+        """The best point so far. Before the first `tell` that is `x0`, with a value of NaN."""
+        best, stepper = self._best, self._stepper
+        found = stepper.findings() if stepper else {}
+        if "payload" in found:
+            parts = found["payload"]
+            found["payload"] = (
+                [item for part in parts for item in part] if self._is_sum else parts[0]
+            )
+        if "bound_multipliers" in found:
+            found["bound_multipliers"] = found["bound_multipliers"].reshape(self._shape)
+        if self._settings.history:
+            found["history"] = np.array(self._history)
+        return Result(
+            x=best.x.reshape(self._shape).copy(),
+            fun=self._sign * best.value,
+            jac=self._sign * best.subgradient.reshape(self._shape),
             success=self._status in (Status.CONVERGED, Status.TARGET_REACHED),
             status=self._status,
             message=self._status.message,
-            nit=self._stepper.iterations,
-            nfev=self._points * self._calls_per_point,
-            certificate=self._exact_certificate or self._stepper.certificate(),
+            nit=stepper.iterations if stepper else 0,
+            nfev=self._budget.calls,
+            certificate=self._exact_certificate or (stepper.certificate() if stepper else None),
+            violation=max(best.violation, self.constraints.violation(best.x))
+            if self.constraints
+            else 0.0,
+            **found,
         )
-        if self._settings.history:
-            result["history"] = np.array(self._history)
-        return result
 
     def finish(
-        self, oracle: Callable[[Array], tuple[Any, ...]], calls_per_point: int = 1
+        self,
+        oracle: Callable[[Array], Sequence[Any]],
+        calls_per_point: int = 1,
+        is_sum: bool = False,
     ) -> Result:
         """Answer every question with `oracle(x)` until the run ends.
 
         An exception, or Ctrl-C, passes through with the result so far as its `nsopt_result`.
         """
-        self._calls_per_point = calls_per_point
+        self._budget.calls_per_point = calls_per_point
         try:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
-                    self.tell(*oracle(self.ask()))
+                    answer = oracle(self.ask())
+                    self._take(answer if is_sum else [answer], is_sum)
                     if show:
-                        show(self._points * calls_per_point, self._sign * self._best.value)
+                        show(self._budget.calls, self._sign * self._best.value)
         except BaseException as error:
             if self._stepper is not None:
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self._status = Status.INTERRUPTED if interrupted else Status.ORACLE_ERROR
-                vars(error)["nsopt_result"] = self.result()
+                # The stepper may have been cut short in mid-update.
+                iterations, self._stepper = self._stepper.iterations, None
+                vars(error)["nsopt_result"] = Result(**self.result() | {"nit": iterations})
                 error.add_note("The best point so far is in this exception's nsopt_result.")
             raise
         return self.result()
 
-    def _read(self, value: float, subgradient: Any) -> Evaluation | None:
-        """The answer as a minimisation's, or None if it is not finite."""
-        if not math.isfinite(value):
-            return None
-        slope = read_subgradient(subgradient, self._shape, self._size)
-        if not math.isfinite(np.vdot(slope, slope)):
-            return None
-        if self._sign < 0:
-            return Evaluation(self._trial, -value, -slope)
-        return Evaluation(self._trial, value, slope)
-
-    def _start(self, evaluation: Evaluation | None, value: float) -> Stepper:
+    def _take(self, answers: Sequence[Sequence[Any]], is_sum: bool) -> None:
+        self._check_running()
+        try:
+            evaluation = self._reader.read(self._trial, answers, is_sum)
+        except NotFiniteError as error:
+            if self._stepper is None:
+                raise ValueError(f"{error} at x0. Start inside the domain.") from None
+            evaluation = None
         if evaluation is None:
-            cause = "subgradient is not finite" if math.isfinite(value) else f"value is {value}"
-            raise ValueError(f"The function's {cause} at x0. Start inside its domain.")
-        self._task = Task(evaluation, self._settings.tol, self._problem)
-        slope = float(np.linalg.norm(evaluation.subgradient))
-        reach = 1 + float(np.linalg.norm(evaluation.x)) + (abs(value) / slope if slope else 0)
+            assert self._stepper is not None
+            self._steps_back += 1
+            self._stepper.step_back()
+        elif self._stepper is None:
+            self._is_sum = is_sum
+            self._stepper = self._start(evaluation)
+        else:
+            self._steps_back = 0
+            if self._rank(evaluation) < self._best_rank or self._stepper.asked_for_minimum:
+                self._keep(evaluation)
+            self._stepper.tell(evaluation)
+        self._budget.points += 1
+        if self._settings.history:
+            self._history.append(self._sign * evaluation.value if evaluation else math.nan)
+        self._advance(self._stepper)
+
+    def _start(self, start: Evaluation) -> Stepper:
+        settings = self._settings
+        if start.parts[0].payload is not None:
+            self._require({"payloads"})
+        slope = float(np.linalg.norm(start.subgradient))
+        reach = 1 + float(np.linalg.norm(start.x)) + (abs(start.value) / slope if slope else 0)
         self._horizon = _FAR_AWAY * reach
-        self._floor = -_BOTTOMLESS * (1 + abs(value))
-        self._keep(evaluation)
+        self._floor = -_BOTTOMLESS * (1 + abs(start.value))
+        self._keep(start)
+        hints = settings.warm_start.get("warm_start") if settings.warm_start else None
+        self._task = Task(start, settings.tol, self._problem, self.constraints, hints)
         return self._solver.start(self._task)
 
+    def _require(self, features: set[str]) -> None:
+        if missing := sorted(features - self._solver.honours):
+            raise ValueError(
+                f"The solver {self._solver!r} cannot honour {' or '.join(missing)}. "
+                'method="auto" can.'
+            )
+
+    def _rank(self, point: Evaluation) -> tuple[float, float]:
+        """Feasible points compare by value, and come before the others."""
+        violation = point.violation
+        return violation if violation > self._settings.constraint_tol else 0.0, point.value
+
     def _keep(self, best: Evaluation) -> None:
-        self._best = best
+        self._best, self._best_rank = best, self._rank(best)
         target = self._settings.target
+        if self._best_rank[0]:
+            return
         if target is not None and best.value <= self._sign * target:
             self._status = Status.TARGET_REACHED
         elif best.value < self._floor or math.sqrt(np.vdot(best.x, best.x)) > self._horizon:
@@ -169,48 +211,34 @@ class Run:
         """Get the next trial point, or end the run."""
         while self._status is Status.RUNNING:
             answer = stepper.ask()
-            if not isinstance(answer, Status):
-                self._trial = answer
-                self._status = self._spent_budget(stepper)
+            if isinstance(answer, Status):
+                self._status = self._verdict(stepper, answer)
+            elif self._steps_back >= _MOST_STEPS_BACK:
+                self._status = Status.NOT_FINITE
+            else:
+                self._trial, self._status = answer, self._budget.status(stepper.iterations)
                 break
-            self._status = self._verdict(stepper, answer)
         if self._settings.callback and stepper.iterations > self._reported_iterations:
             self._reported_iterations = stepper.iterations
             self._call_back(self._settings.callback)
 
     def _verdict(self, stepper: Stepper, claim: Status) -> Status:
-        """Check a stepper's reason to stop against the certificates."""
-        if self._steps_back:
-            return Status.NOT_FINITE
+        """Check a stepper's reason to stop against the constraints and the certificates."""
         if claim not in (Status.CONVERGED, Status.STALLED):
             return claim
-        task, tol = self._task, self._settings.tol
-        exact = self._problem and self._problem.certify(self._best.x, task.start.x, tol)
-        certificate = exact or stepper.certificate()
+        if self._best_rank[0]:
+            return Status.INFEASIBLE
+        task, exact = self._task, None
+        if self._problem and not self.constraints and self._sign > 0:
+            exact = self._problem.certify(self._best.x, task.start.x, self._settings.tol)
         if exact and not exact.holds and claim is Status.CONVERGED and task.tol > _TIGHTEST_TOL:
             task.tol /= 100
             return Status.RUNNING
         self._exact_certificate = exact
-        trusted = exact or claim is Status.CONVERGED
-        return Status.CONVERGED if trusted and certificate and certificate.holds else Status.STALLED
-
-    def _spent_budget(self, stepper: Stepper) -> Status:
-        settings = self._settings
-        if self._steps_back >= _MOST_STEPS_BACK:
-            return Status.NOT_FINITE
-        if settings.max_evaluations is None:
-            if self._points >= 10_000 + 100 * min(self._size, 1000):
-                return Status.MAX_EVALUATIONS
-        elif (self._points + 1) * self._calls_per_point > settings.max_evaluations:
-            return Status.MAX_EVALUATIONS
-        if settings.max_iterations is not None and stepper.iterations >= settings.max_iterations:
-            return Status.MAX_ITERATIONS
-        if settings.max_seconds is not None:
-            before, self._clock = self._clock, time.monotonic()
-            self._seconds += self._clock - before
-            if self._seconds >= settings.max_seconds:
-                return Status.MAX_SECONDS
-        return Status.RUNNING
+        certificate = exact or (stepper.certificate() if claim is Status.CONVERGED else None)
+        if certificate and certificate.holds:
+            return Status.CONVERGED
+        return Status.NOT_FINITE if self._steps_back else Status.STALLED
 
     def _call_back(self, callback: Callable[..., object]) -> None:
         try:
@@ -226,12 +254,10 @@ class Run:
         if self._status is not Status.RUNNING:
             raise RuntimeError(f"The run has ended. {self._status.message}")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Time spent in storage does not count, and another process has another clock.
-        vars(self).update(state, _clock=time.monotonic())
 
-
-def _takes_result(callback: Callable[..., object]) -> bool:
+def _takes_result(callback: Callable[..., object] | None) -> bool:
+    if callback is None:
+        return False
     try:
         return set(inspect.signature(callback).parameters) == {"intermediate_result"}
     except ValueError:  # some built-in functions have no signature

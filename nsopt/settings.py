@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nsopt.registry import find, make_solver
+from nsopt.result import Result
 from nsopt.solver import Solver
 from nsopt.validation import check_count, check_number, unknown_name
 
@@ -18,6 +19,12 @@ class Settings:
 
     Attributes:
         tol: The accuracy wanted of the value, relative to `1 + |value|`.
+        bounds: A scipy `Bounds`, or a `(min, max)` pair per variable with None for no limit.
+        constraints: One or several of scipy's `LinearConstraint`, `NonlinearConstraint` and
+            constraint dicts, and cvxpy constraints.
+        convex_term: A convex cvxpy expression to add to the function; concave in a maximisation.
+        constraint_tol: The largest violation of a nonlinear constraint that counts as feasible.
+        warm_start: An earlier result, on the same or a similar function, whose cuts to begin with.
         max_evaluations: The most calls of the function. The default grows with the dimension.
         max_iterations: The most iterations.
         max_seconds: The most wall-clock time, checked between calls.
@@ -29,6 +36,11 @@ class Settings:
     """
 
     tol: float = 1e-8
+    bounds: Any = None
+    constraints: Any = None
+    convex_term: Any = None
+    constraint_tol: float = 1e-8
+    warm_start: Any = None
     max_evaluations: int | None = None
     max_iterations: int | None = None
     max_seconds: float | None = None
@@ -38,7 +50,10 @@ class Settings:
     progress: bool = False
 
     def __post_init__(self) -> None:
-        check_number("tol", self.tol, 0, 1)
+        check_number("tol", self.tol, 0, 1, "()")
+        check_number("constraint_tol", self.constraint_tol, 0, np.inf, "()")
+        if self.warm_start is not None and not isinstance(self.warm_start, Result):
+            raise TypeError(f"warm_start must be an earlier result, not {self.warm_start!r:.80}")
         if self.max_evaluations is not None:
             check_count("max_evaluations", self.max_evaluations)
         if self.max_iterations is not None:
@@ -51,14 +66,23 @@ class Settings:
             raise TypeError(f"callback must be callable, not {self.callback!r}")
 
 
+_COMMON = {field.name for field in fields(Settings)}
+
+
 def split_options(method: str | Solver, options: dict[str, Any]) -> tuple[Solver, Settings]:
     """Share keywords between the solver and the settings. A setting of None is its default."""
-    common = {field.name for field in fields(Settings)}
-    own = {name: value for name, value in options.items() if name not in common}
-    if own and isinstance(method, str):
-        parameters = inspect.signature(find("solvers", method).factory).parameters
-        if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
-            for name in own.keys() - parameters.keys():
-                raise TypeError(unknown_name("option", name, common | parameters.keys()))
-    given = {name: options[name] for name in common & set(options) if options[name] is not None}
+    for message in unknown_options(method, options).values():
+        raise TypeError(message)
+    own = {name: value for name, value in options.items() if name not in _COMMON}
+    given = {name: options[name] for name in _COMMON & set(options) if options[name] is not None}
     return make_solver(method, **own), Settings(**given)
+
+
+def unknown_options(method: str | Solver, options: dict[str, Any]) -> dict[str, str]:
+    """A message for each keyword that is neither a setting nor one of the named solver's."""
+    known = set(_COMMON)
+    if isinstance(method, str) and options.keys() - known:
+        parameters = inspect.signature(find("solvers", method).factory).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        known.update(options if takes_any else parameters)
+    return {name: unknown_name("option", name, known) for name in options if name not in known}

@@ -7,23 +7,63 @@ can own budgets, callbacks, bad values and the best point for every solver alike
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from nsopt.problem import Problem
 from nsopt.validation import Array
 
 if TYPE_CHECKING:
+    from nsopt.constraints import Constraints
     from nsopt.result import Certificate, Status
+
+_EPSILON = float(np.finfo(float).eps)
+
+
+class Answer(NamedTuple):
+    """What an oracle returns. A plain tuple of the first two or three items is enough.
+
+    Attributes:
+        value: The function's value. For a dual, the Lagrangian at the subproblem's solution.
+        subgradient: One subgradient, shaped like `x`.
+        payload: An array, or a dict or tuple of arrays, such as the subproblem's solution. The
+            result holds the payloads' convex combination.
+        gap: How far from optimal the subproblem's solution may be. The true value is then worse
+            than `value` by up to this much, and the result reports that safe side.
+    """
+
+    value: float
+    subgradient: Any
+    payload: Any = None
+    gap: float = 0.0
 
 
 @dataclass(slots=True)
 class Evaluation:
-    """The oracle's finite answer at the flat vector `x`. Nobody changes its arrays."""
+    """All that is known at the flat vector `x`, as a minimisation's. Nobody changes its arrays.
+
+    Attributes:
+        value: The whole objective, with any gaps and any cvxpy term.
+        subgradient: Of the function, without any cvxpy term.
+        parts: The answer of each oracle in the function's sum; for most functions, the one.
+        excesses: The nonlinear constraints, each in the form `excess <= 0`.
+        normals: The subgradients of `excesses`, as rows.
+    """
 
     x: Array
     value: float
     subgradient: Array
+    parts: Sequence[Answer] = ()
+    excesses: Array | None = None
+    normals: Array | None = None
+
+    @property
+    def violation(self) -> float:
+        """By how much `x` breaks the nonlinear constraints."""
+        return 0.0 if self.excesses is None else float(self.excesses.max(initial=0.0))
 
 
 @dataclass
@@ -35,20 +75,26 @@ class Task:
         tol: The relative accuracy wanted of the value. The driver lowers it during a run if the
             problem's exact certificate rejects a point that the stepper thought converged.
         problem: The problem, in a run of `solve`, for solvers that use its structure.
+        constraints: None, or constraints of the kinds that the solver `honours`.
+        warm_start: What `Stepper.findings` gave as "warm_start" in an earlier run.
     """
 
     start: Evaluation
     tol: float
     problem: Problem | None = None
+    constraints: Constraints | None = None
+    warm_start: Any = None
 
-    def value_tolerance(self, value: float) -> float:
-        """How far above the minimum `value` may be: `tol * (1 + |value|)` in ordinary units.
+    def value_tolerance(self, point: Evaluation) -> float:
+        """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.
 
         A function that has fallen by less than 1 may be in tiny units, where that 1 would accept
-        anything, so a small share of its fall stands in for it.
+        anything, so a small share of its fall stands in for it. The rounding of `x` sets a floor.
         """
-        fall = abs(self.start.value - value)
-        return self.tol * (abs(value) + (1.0 if fall >= 1 else 1e-5 * fall))
+        size, fall = abs(point.value), abs(self.start.value - point.value)
+        rounding = 8 * _EPSILON * float(np.abs(point.subgradient) @ np.abs(point.x))
+        wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
+        return max(wanted, min(rounding, 1e3 * self.tol * (1 + size)))
 
 
 class Stepper(ABC):
@@ -56,6 +102,9 @@ class Stepper(ABC):
 
     #: The number of iterations so far. The callback runs whenever it grows.
     iterations: int = 0
+    #: Whether the point last asked for is a known minimiser, to be kept as the best even if
+    #: rounding hides the fall in value.
+    asked_for_minimum: bool = False
 
     @abstractmethod
     def ask(self) -> Array | Status:
@@ -73,10 +122,22 @@ class Stepper(ABC):
     def certificate(self) -> Certificate | None:
         """The current evidence. `Status.CONVERGED` counts as success only if it holds."""
 
+    def findings(self) -> dict[str, Any]:
+        """Further fields for the result, such as multipliers."""
+        return {}
+
 
 class Solver(ABC):
     """A method and its options. Subclass it as a frozen dataclass."""
 
+    #: What it can honour of `FEATURES`. The driver refuses the rest by name.
+    honours: ClassVar[frozenset[str]] = frozenset()
+
     @abstractmethod
     def start(self, task: Task) -> Stepper:
         """Begin a run. Raise `ValueError`, saying why, for a task that this solver cannot do."""
+
+
+FEATURES = frozenset(
+    ["bounds", "linear constraints", "nonlinear constraints", "cvxpy expressions", "payloads"]
+)

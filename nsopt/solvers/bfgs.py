@@ -34,11 +34,12 @@ class BFGSStepper(Stepper):
         self._recent = deque([task.start], min(4 * dimension + 10, 300, 2 + 10**7 // dimension))
         self._certificate: Certificate | None = None
         self._next_check = 0
+        self._length = 1.0
         self._begin_search(task.start)
 
     def ask(self) -> Array | Status:
         stuck = self._trials >= _MOST_TRIALS or not self._slope < 0
-        flat = -self._slope <= self._task.value_tolerance(self._centre.value)
+        flat = -self._slope <= self._tolerance
         if stuck or (flat and self.iterations >= self._next_check):
             self._next_check = self.iterations + 1 + self.iterations // 20
             self._certificate = self._certify()
@@ -68,7 +69,7 @@ class BFGSStepper(Stepper):
         return self._certificate
 
     def _begin_search(self, centre: Evaluation) -> None:
-        self._centre = centre
+        self._centre, self._tolerance = centre, self._task.value_tolerance(centre)
         self._direction = -self._inverse.times(centre.subgradient)
         self._slope = float(self._direction @ centre.subgradient)
         self._too_short, self._length, self._too_long, self._trials = 0.0, 1.0, np.inf, 0
@@ -80,14 +81,19 @@ class BFGSStepper(Stepper):
 
     def _certify(self) -> Certificate:
         task, centre = self._task, self._centre
-        radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre.value)
+        radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre)
         near = [centre, *(cut for cut in self._recent if np.linalg.norm(cut.x - centre.x) < radius)]
         errors = [centre.value - cut.value - cut.subgradient @ (centre.x - cut.x) for cut in near]
-        model = Model(np.array([cut.subgradient for cut in near]), np.abs(errors))
+        model = Model(
+            np.array([cut.subgradient for cut in near]),
+            np.abs(errors),
+            np.zeros(len(near), np.int64),
+            1,
+            np.eye(1, len(near))[0],
+        )
         if not tolerance:
             return certify_cut(task, centre, centre.subgradient, 0.0)
-        subproblem = SubproblemSolver("daqp", "CLARABEL", len(near), centre.x.size)
-        step = subproblem.solve(model, radius**2 / tolerance, tolerance)
+        step = SubproblemSolver("active-set").solve(model, radius**2 / tolerance, tolerance)
         return certify_cut(task, centre, step.subgradient, step.error)
 
 

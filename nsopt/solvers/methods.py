@@ -1,10 +1,11 @@
 """The black-box solvers' options. Their steppers load when a run starts, to keep imports quick."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from nsopt.solver import Solver, Stepper, Task
+from nsopt.solver import FEATURES, Solver, Stepper, Task
 from nsopt.validation import check_count, check_number, unknown_name
 
 
@@ -12,8 +13,19 @@ from nsopt.validation import check_count, check_number, unknown_name
 class Auto(Solver):
     """A variable-metric bundle method that needs no tuning: the default."""
 
+    honours: ClassVar[frozenset[str]] = FEATURES
+    bundle_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.bundle_size is not None:
+            check_count("bundle_size", self.bundle_size, least=3)
+
     def start(self, task: Task) -> Stepper:
-        return ProximityBundle(backend="daqp").start(task)
+        if task.constraints and task.constraints.conic:
+            return ProximityBundle(bundle_size=self.bundle_size).start(task)
+        from nsopt.solvers.bundle.variable_metric import VariableMetricStepper
+
+        return VariableMetricStepper(task, self)
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class ProximityBundle(Solver):
             The default starts at 0 and grows with the nonconvexity that the cuts reveal.
     """
 
+    honours: ClassVar[frozenset[str]] = FEATURES
     backend: str = "cvxpy"
     solver: str = "CLARABEL"
     bundle_size: int | None = None
@@ -47,7 +60,7 @@ class ProximityBundle(Solver):
             check_number("locality_weight", self.locality_weight, 0, np.inf)
 
     def start(self, task: Task) -> Stepper:
-        from nsopt.solvers.proximity_bundle import ProximityStepper
+        from nsopt.solvers.bundle.proximity import ProximityStepper
 
         return ProximityStepper(task, self)
 

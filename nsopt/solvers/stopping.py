@@ -17,7 +17,7 @@ def certify_cut(task: Task, centre: Evaluation, subgradient: Array, error: float
     """By the cut, no point within the radius is lower by more than `error + |g| radius`."""
     norm = float(np.linalg.norm(subgradient))
     gap = error + norm * certified_radius(task, centre.x)
-    return Certificate(norm, error, gap, task.value_tolerance(centre.value))
+    return Certificate(norm, error, gap, task.value_tolerance(centre))
 
 
 def first_step_size(start: Evaluation) -> float:

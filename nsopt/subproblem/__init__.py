@@ -1,6 +1,6 @@
-"""The bundle methods' quadratic subproblem: one interface, and cvxpy or DAQP behind it."""
+"""The bundle methods' quadratic subproblem: one interface, and several back ends behind it."""
 
-from nsopt.subproblem.model import Model, Step
+from nsopt.subproblem.model import FREE, Model, Step
 from nsopt.subproblem.solver import SubproblemSolver
 
-__all__ = ["Model", "Step", "SubproblemSolver"]
+__all__ = ["FREE", "Model", "Step", "SubproblemSolver"]

@@ -7,20 +7,27 @@ constraints) are bound by nothing more. From the previous weights it takes a piv
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nsopt.jit import jit
+from nsopt.subproblem.model import FREE, Indices, Model, Step
 from nsopt.validation import Array
 
-Indices = NDArray[np.int64]
-
-FREE = -1
 _RIDGE = 1e-14  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
 _FAST = {"reassoc", "contract"}
 
 
-@jit(fastmath=_FAST, inline="always")
+def active_set_step(model: Model, step_size: float) -> Step:
+    cuts, weights = model.subgradients, model.weights.copy()
+    gram = cuts @ cuts.T if model.gram is None else model.gram
+    solved = solve_dual(gram, model.errors / step_size, model.components, model.count, weights)
+    subgradient, error = weights @ cuts, float(weights @ model.errors)
+    decrease = step_size * float(subgradient @ subgradient) + error
+    inexactness = 0.0 if solved and decrease < np.inf else np.inf
+    return Step(-step_size * subgradient, weights, subgradient, error, decrease, inexactness)
+
+
+@jit(fastmath=_FAST)
 def dot(first: Array, second: Array, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -29,14 +36,10 @@ def dot(first: Array, second: Array, length: int) -> float:
 
 
 @jit(fastmath=_FAST)
-def solve_dual(
-    gram: Array, costs: Array, component: Indices, count: int, weights: Array, factor: Array
-) -> bool:
-    """Improve the feasible `weights` in place until they are optimal, and say if they are.
-
-    `count` is the number of components, and `factor` is scratch space shaped like `gram`.
-    """
+def solve_dual(gram: Array, costs: Array, component: Indices, count: int, weights: Array) -> bool:
+    """Improve the feasible `weights` in place until they are optimal, and say if they are."""
     rows = len(costs)
+    factor = np.empty((rows, rows))
     active, size = np.empty(rows, np.int64), 0
     lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
     levels, lifts = np.zeros(count), np.zeros(count)
@@ -63,6 +66,7 @@ def solve_dual(
         for i in range(size):
             weights[active[i]] = max(weights[active[i]] + length * change[i], 0.0)
             spread += weights[active[i]] * lengths[active[i]]
+        _normalise(weights, component, levels)
         if blocking >= 0:
             weights[active[blocking]] = 0.0
             _remove(factor, active, size, blocking)
@@ -83,8 +87,12 @@ def solve_dual(
             excess = slopes[row] - (0.0 if component[row] == FREE else levels[component[row]])
             slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))
             if component[row] != FREE:
-                slack += 1e-6 * value / count
-            if weights[row] == 0 and excess < -slack and excess < steepest * (lengths[row] + spread):
+                slack += 1e-6 * max(value, 0.0) / count
+            if (
+                weights[row] == 0
+                and excess < -slack
+                and excess < steepest * (lengths[row] + spread)
+            ):
                 entering, steepest = row, excess / (lengths[row] + spread)
         if entering < 0:
             return True
@@ -177,3 +185,15 @@ def _newton_step(
         change[i] = rest[i] / factor[i, i]
         for j in range(i):
             rest[j] -= change[i] * factor[i, j]
+
+
+@jit
+def _normalise(weights: Array, component: Indices, totals: Array) -> None:
+    """Undo the rounding in each component's sum."""
+    totals[:] = 0.0
+    for row in range(len(weights)):
+        if component[row] != FREE:
+            totals[component[row]] += weights[row]
+    for row in range(len(weights)):
+        if component[row] != FREE:
+            weights[row] /= totals[component[row]]

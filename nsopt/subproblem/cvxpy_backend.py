@@ -1,7 +1,6 @@
 """The scaled subproblem, solved through cvxpy: compiled once, then re-solved with new data."""
 
 import warnings
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,47 +10,74 @@ from nsopt.validation import Array, unknown_name
 
 
 class CvxpyBackend:
-    def __init__(self, solver: str, capacity: int, dimension: int) -> None:
+    """Compiles for `capacity` rows, and again only if a model outgrows them."""
+
+    def __init__(self, solver: str, capacity: int = 0) -> None:
         self._solver = solver
-        self._shape = capacity, min(capacity, dimension)
+        self._capacity = capacity
+        self._problem: Any = None
 
     def solve(self, model: Model) -> tuple[Array, Array] | None:
         """The direction and the weights for a step size of 1, or None on failure."""
-        import cvxpy
+        problem = self._load(model)
+        if not solve_quietly(problem, self._solver):
+            return None
+        rows, size = model.subgradients.shape
+        return problem.var_dict["direction"].value[:size], problem.constraints[0].dual_value[:rows]
 
-        problem, (cuts, size) = self._problem, model.subgradients.shape
+    def _load(self, model: Model) -> Any:
+        """The compiled problem, with this model as its data."""
+        rows, size = model.subgradients.shape
+        if rows > self._capacity:
+            self._capacity, self._problem = 2 * rows, None
+        if self._problem is None or size > self._problem.var_dict["direction"].size:
+            # A size equal to the rows' is that of their span, which grows with them.
+            self._problem = self._build(self._capacity if size == rows else size, model.count)
         # Unused rows read 0 <= 1, which keeps the problem's shape and so its compiled form.
-        slopes, errors, used = np.zeros(self._shape), *np.outer([1, 0], np.ones(self._shape[0]))
-        slopes[:cuts, :size], errors[:cuts], used[:cuts] = model.subgradients, model.errors, 1
-        for name, value in ("slopes", slopes), ("errors", errors), ("used", used):
-            problem.param_dict[name].value = value
-        try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # we check below
-                problem.solve(solver=self._solver, enforce_dpp=True, warm_start=False)
-        except cvxpy.SolverError:
-            return None
-        if problem.status not in cvxpy.settings.SOLUTION_PRESENT:
-            return None
-        return problem.var_dict["direction"].value[:size], problem.constraints[0].dual_value[:cuts]
+        membership = model.components[:, None] == np.arange(model.count)
+        for name, values, filler in (
+            ("slopes", model.subgradients, 0.0),
+            ("membership", membership, 0.0),
+            ("errors", model.errors, 1.0),
+        ):
+            parameter = self._problem.param_dict[name]
+            padded = np.full(parameter.shape, filler)
+            padded[tuple(map(slice, values.shape))] = values
+            parameter.value = padded
+        return self._problem
 
-    @cached_property
-    def _problem(self) -> Any:
-        import cvxpy as cp
-
-        capacity, size = self._shape
-        direction, level = cp.Variable(size, name="direction"), cp.Variable()
-        slopes = cp.Parameter(self._shape, name="slopes")
-        errors, used = cp.Parameter(capacity, name="errors"), cp.Parameter(capacity, name="used")
-        cuts = slopes @ direction - used * level <= errors
-        return cp.Problem(cp.Minimize(level + cp.sum_squares(direction) / 2), [cuts])
+    def _build(self, size: int, count: int) -> Any:
+        cp = load_cvxpy()
+        direction, levels = cp.Variable(size, name="direction"), cp.Variable(count)
+        slopes = cp.Parameter((self._capacity, size), name="slopes")
+        membership = cp.Parameter((self._capacity, count), name="membership")
+        errors = cp.Parameter(self._capacity, name="errors")
+        objective = cp.Minimize(cp.sum(levels) + cp.sum_squares(direction) / 2)
+        return cp.Problem(objective, [slopes @ direction - membership @ levels <= errors])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_problem"}
+        return vars(self) | {"_problem": None}
+
+
+def load_cvxpy() -> Any:
+    """cvxpy takes most of a second to import, so it waits until it is needed."""
+    import cvxpy
+
+    return cvxpy
+
+
+def solve_quietly(problem: Any, solver: str, **options: Any) -> bool:
+    """Whether there is an answer. Callers check it, so cvxpy's doubts about it are not shown."""
+    cp = load_cvxpy()
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            problem.solve(solver=solver, warm_start=False, **options)
+    except cp.SolverError:
+        return False
+    return problem.status in cp.settings.SOLUTION_PRESENT
 
 
 def check_solver_name(name: str) -> None:
-    import cvxpy
-
-    solvers = [each for each in cvxpy.installed_solvers() if each != "SCIPY"]  # that one is for LPs
+    solvers = set(load_cvxpy().installed_solvers()) - {"SCIPY"}  # which solves only LPs
     if str(name).upper() not in solvers:
         raise ValueError(unknown_name("cvxpy solver", name, solvers))

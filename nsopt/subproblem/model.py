@@ -4,45 +4,89 @@ With cuts `(g_j, e_j)` and a step size `t`, the subproblem is
 
     minimise  max_j (g_j · d - e_j) + |d|² / (2 t)   over the direction d.
 
-Its dual finds the convex combination `(g, e)` of the cuts that minimises `t |g|² / 2 + e`.
+Its dual finds the convex combination `(g, e)` of the cuts that minimises `t |g|² / 2 + e`. A sum
+of functions has one such maximum per component. A row of the component `FREE` is instead a
+linear constraint, `g_j · d <= e_j`, whose weight is its multiplier.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nsopt.validation import Array
 
+Indices = NDArray[np.int64]
+FREE = -1
 
-@dataclass
+
+@dataclass(slots=True)
 class Model:
-    """Cuts as rows of `subgradients`, each lying `errors` below the value at the centre."""
+    """Cuts as rows of `subgradients`, each lying `errors` below its component's value.
+
+    Attributes:
+        components: Each row's component, from 0 to `count - 1`, or `FREE`.
+        weights: Feasible weights to start from.
+        gram: The subgradients' inner products in its upper left corner, if they are at hand.
+    """
 
     subgradients: Array
     errors: Array
+    components: Indices
+    count: int
+    weights: Array
+    gram: Array | None = None
+
+    def value(self, direction: Array) -> float:
+        """The model at `direction`, relative to the value at the centre."""
+        maxima = np.full(self.count + 1, -np.inf)
+        np.maximum.at(maxima, self.components, self.subgradients @ direction - self.errors)
+        return float(maxima[:-1].sum())
+
+    def feasible_weights(self, weights: Array) -> Array:
+        """`weights`, made nonnegative and adding up to 1 within each component."""
+        weights = np.maximum(weights, 0)
+        totals = np.bincount(self.components % (self.count + 1), weights, self.count + 1)
+        totals[FREE] = 1
+        return weights / totals[self.components] if totals.all() else self.weights
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
-    """An answer: the direction, the cuts' weights, and their aggregate cut."""
+    """An answer: the direction, the rows' weights, and the aggregate cut that they give.
+
+    Attributes:
+        decrease: How far the model falls along `direction`, by the dual's reckoning.
+        inexactness: The duality gap as a share of `decrease`: 0 for an exact answer.
+        normal: What constraints that are not among the rows add to `subgradient`.
+    """
 
     direction: Array
     weights: Array
     subgradient: Array
     error: float
-    #: How far the model falls along `direction`, by the dual's reckoning.
     decrease: float
-    #: The duality gap as a share of `decrease`: 0 for an exact answer.
-    inexactness: float
+    inexactness: float = 0.0
+    normal: Array | None = None
 
 
-def checked_step(model: Model, step_size: float, direction: Array, weights: Array) -> Step:
-    """Make a back end's answer valid, since any convex weights are, and measure how good it is."""
-    weights = np.maximum(weights, 0)
-    weights /= weights.sum()
-    subgradient, error = weights @ model.subgradients, float(weights @ model.errors)
+def checked_step(
+    model: Model,
+    step_size: float,
+    direction: Array,
+    weights: Array,
+    normal: Array | None = None,
+    normal_error: float = 0.0,
+) -> Step:
+    """Aggregate the cuts, which any feasible weights may, and measure how good the answer is."""
+    subgradient, error = weights @ model.subgradients, float(weights @ model.errors) + normal_error
+    if normal is not None:
+        subgradient += normal
     pull = step_size * float(subgradient @ subgradient)
-    primal = (model.subgradients @ direction - model.errors).max()
-    gap = primal + direction @ direction / (2 * step_size) + pull / 2 + error
+    gap = model.value(direction) + direction @ direction / (2 * step_size) + pull / 2 + error
+    if model.components.min() == FREE:
+        breaches = np.maximum(model.subgradients @ direction - model.errors, 0)
+        gap = abs(gap) + (weights * breaches)[model.components == FREE].sum()
     decrease = pull + error
-    return Step(direction, weights, subgradient, error, decrease, gap / decrease if decrease else 0)
+    inexactness = float(gap) / decrease if decrease else 0.0
+    return Step(direction, weights, subgradient, error, decrease, inexactness, normal)

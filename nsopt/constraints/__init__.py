@@ -1,0 +1,7 @@
+"""Bounds and constraints: read from scipy's and cvxpy's forms, and sorted by how they are met."""
+
+from nsopt.constraints.collection import Constraints
+from nsopt.constraints.reading import read_constraints
+from nsopt.constraints.region import Region
+
+__all__ = ["Constraints", "Region", "read_constraints"]

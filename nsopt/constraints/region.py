@@ -1,0 +1,93 @@
+"""The polyhedron of the bounds and linear constraints, which trial points never leave."""
+
+import daqp
+import numpy as np
+from scipy.sparse import csr_array
+
+from nsopt.subproblem.model import Indices
+from nsopt.validation import Array
+
+_ROUNDING = 1e-14
+_DAQP_EQUALITY = 5
+
+
+class Region:
+    """`lower <= levels(x) <= upper`, where the levels are x itself and then `matrix @ x`.
+
+    The matrix's rows are kept at unit length, so that every level is a distance.
+    """
+
+    def __init__(self, matrix: csr_array, lower: Array, upper: Array) -> None:
+        self.dimension = matrix.shape[1]
+        lengths = np.sqrt((matrix * matrix).sum(axis=1))
+        self.lengths = np.concatenate([np.ones(self.dimension), np.where(lengths > 0, lengths, 1)])
+        self.matrix = csr_array(matrix / self.lengths[self.dimension :, None])
+        self._magnitudes = abs(self.matrix)
+        self.lower, self.upper = lower / self.lengths, upper / self.lengths
+        self.bounds = self.lower[: self.dimension], self.upper[: self.dimension]
+        self.has_bounds = bool(np.isfinite(self.bounds).any())
+        self.has_rows = bool(matrix.shape[0])
+
+    def levels(self, x: Array) -> Array:
+        return np.concatenate([x, self.matrix @ x]) if self.has_rows else x
+
+    def normal(self, index: int) -> Array:
+        """The gradient of one level."""
+        normal = np.zeros(self.dimension)
+        if index < self.dimension:
+            normal[index] = 1
+        else:
+            row = slice(*self.matrix.indptr[index - self.dimension :][:2])
+            normal[self.matrix.indices[row]] = self.matrix.data[row]
+        return normal
+
+    def overshoots(self, x: Array) -> Array:
+        """By how much each level is above its range, or below it if negative, beyond rounding."""
+        levels = self.levels(x)
+        overshoots: Array = levels - np.clip(levels, self.lower, self.upper)
+        if self.has_rows:
+            rows = overshoots[self.dimension :]
+            rounding = _ROUNDING * (self._magnitudes @ np.abs(x) + 1e-4 * np.abs(x).max())
+            rows[np.abs(rows) <= rounding] = 0
+        return overshoots
+
+    def violation(self, x: Array) -> float:
+        """The largest breach, in the units in which the constraints were given."""
+        levels = self.levels(x)
+        return float(
+            (self.lengths * np.abs(levels - np.clip(levels, self.lower, self.upper))).max()
+        )
+
+    def restore(self, x: Array) -> Array | None:
+        """Mend the small breaches of a nearly feasible point. None if that fails."""
+        x = np.clip(x, *self.bounds)
+        if not self.has_rows:
+            return x
+        size, held = self.dimension, self.lower == self.upper
+        for _ in range(30):
+            overshoots = self.overshoots(x)
+            if not overshoots.any():
+                return x
+            held |= overshoots != 0
+            rows: Indices = np.flatnonzero(held[size:])
+            free = np.flatnonzero(~held[:size])
+            system = self.matrix[rows][:, free].toarray()
+            x[free] -= np.linalg.lstsq(system, overshoots[size:][rows])[0]
+            held[:size] |= (x < self.bounds[0]) | (x > self.bounds[1])
+            x = np.clip(x, *self.bounds)
+        return None
+
+    def project(self, x: Array) -> Array | None:
+        """The nearest point by DAQP, or None if it finds none. Its matrices are dense."""
+        scale = float(np.abs(self.overshoots(x)).max())
+        levels = self.levels(x)
+        step, _, flag, _ = daqp.solve(
+            np.eye(self.dimension),
+            np.zeros(self.dimension),
+            self.matrix.toarray(),
+            np.minimum((self.upper - levels) / scale, 1e30),
+            np.maximum((self.lower - levels) / scale, -1e30),
+            np.where(self.lower == self.upper, _DAQP_EQUALITY, 0).astype(np.intc),
+            primal_tol=1e-11,
+        )
+        return self.restore(x + scale * step) if flag == 1 else None

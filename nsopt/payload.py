@@ -1,0 +1,41 @@
+"""Payloads: what an oracle attaches to a cut, and the convex combinations taken of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+
+def read_payload(payload: Any) -> Any:
+    """A copy, since an oracle may reuse its arrays. Each keeps its type, which may be compact."""
+    if isinstance(payload, Mapping):
+        return {key: read_payload(item) for key, item in payload.items()}
+    if isinstance(payload, tuple):
+        return tuple(map(read_payload, payload))
+    if issparse(payload):
+        return payload.copy()
+    array = np.array(payload)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"A payload must hold numbers, to be averaged, not {payload!r:.80}")
+    return array
+
+
+def combine(weights: Iterable[float], payloads: Sequence[Any]) -> Any:
+    """`sum(weight * payload)`, item by item. A key that a dict lacks counts as 0 there."""
+    pairs = list(zip(weights, payloads, strict=True))
+    first = payloads[0]
+    if isinstance(first, dict):
+        by_key: dict[Any, list[tuple[float, Any]]] = {}
+        for weight, payload in pairs:
+            for key, item in payload.items():
+                by_key.setdefault(key, []).append((weight, item))
+        return {key: combine(*zip(*terms, strict=True)) for key, terms in by_key.items()}
+    if isinstance(first, tuple):
+        shares = [weight for weight, _ in pairs]
+        return tuple(combine(shares, items) for items in zip(*payloads, strict=True))
+    if shapes := {payload.shape for payload in payloads} - {first.shape}:
+        raise ValueError(
+            f"Payloads must share one shape, but have {first.shape} and {shapes.pop()}"
+        )
+    return sum(np.float64(weight) * payload for weight, payload in pairs)

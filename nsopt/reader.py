@@ -1,0 +1,95 @@
+"""Reads oracles' answers into the `Evaluation` of a minimisation, checking and copying them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nsopt.constraints import Constraints
+from nsopt.oracle import read_value
+from nsopt.payload import read_payload
+from nsopt.solver import Answer, Evaluation
+from nsopt.validation import Array, check_number, real_array
+
+# Each model costs a row in every subproblem, so the terms of a longer sum share models.
+_MOST_PARTS = 64
+
+
+class NotFiniteError(ValueError):
+    """Something that the solver needs is NaN or infinite at this point."""
+
+
+class Reader:
+    """The answers of a sum become parts, whose payloads are tuples with an item per oracle."""
+
+    def __init__(
+        self, shape: tuple[int, ...], sign: float, constraints: Constraints | None
+    ) -> None:
+        self._shape, self._size = shape, math.prod(shape)
+        self._sign = sign
+        self._constraints = constraints
+        self._layout: list[bool] | None = None  # for each oracle, whether it has a payload
+
+    def read(self, x: Array, answers: Sequence[Sequence[Any]], is_sum: bool) -> Evaluation:
+        parts = [self._read_answer(*answer) for answer in answers]
+        layout = [part.payload is not None for part in parts]
+        if layout != (self._layout or layout) or any(layout) != all(layout):
+            raise ValueError(
+                "Every oracle must answer at each point, and all or none with a payload"
+            )
+        self._layout = layout
+        whole = _total(parts) if is_sum else parts[0]
+        if is_sum:
+            share = math.ceil(len(parts) / _MOST_PARTS)
+            parts = [_total(parts[first : first + share]) for first in range(0, len(parts), share)]
+        evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts)
+        if self._constraints:
+            self._add_constraints(evaluation, self._constraints)
+        return evaluation
+
+    def _read_answer(
+        self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0
+    ) -> Answer:
+        value = read_value(value)
+        if not math.isfinite(value):
+            raise NotFiniteError(f"The function's value is {value}")
+        slope = self._read_subgradient(subgradient)
+        if not math.isfinite(np.vdot(slope, slope)):
+            raise NotFiniteError("The subgradient is NaN, infinite or above 1e150")
+        if gap:
+            check_number("gap", gap, 0, np.inf)
+        payload = None if payload is None else read_payload(payload)
+        return Answer(self._sign * value, slope, payload, float(gap))
+
+    def _read_subgradient(self, subgradient: Any) -> Array:
+        """A flat copy, since an oracle may reuse its output array."""
+        if subgradient is None:
+            raise ValueError("The subgradient is None")
+        if type(subgradient) is not np.ndarray or subgradient.dtype != float:
+            subgradient = real_array("The subgradient", subgradient)
+        if subgradient.shape != (self._size,):
+            axes = tuple(length for length in self._shape if length > 1)
+            if subgradient.squeeze().shape not in ((self._size,), axes):
+                shapes = f"{subgradient.shape}, but x has shape {self._shape}"
+                raise ValueError(f"The subgradient has shape {shapes}")
+            subgradient = subgradient.ravel()
+        copy: Array = subgradient.copy() if self._sign > 0 else -subgradient
+        return copy
+
+    def _add_constraints(self, evaluation: Evaluation, constraints: Constraints) -> None:
+        if constraints.conic:
+            evaluation.value += constraints.conic.value(evaluation.x)
+            if not math.isfinite(evaluation.value):
+                raise NotFiniteError("convex_term is not finite")
+        if constraints.nonlinear:
+            excesses, normals = constraints.evaluate(evaluation.x.reshape(self._shape))
+            if not math.isfinite(np.vdot(excesses, excesses) + np.vdot(normals, normals)):
+                raise NotFiniteError("A constraint's value or Jacobian is not finite")
+            evaluation.excesses, evaluation.normals = excesses, normals
+
+
+def _total(parts: Sequence[Answer]) -> Answer:
+    values, subgradients, payloads, gaps = zip(*parts, strict=True)
+    payload = None if payloads[0] is None else payloads
+    return Answer(math.fsum(values), sum(subgradients), payload, sum(gaps))

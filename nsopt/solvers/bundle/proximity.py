@@ -1,0 +1,125 @@
+"""The proximity control bundle method.
+
+Cuts from earlier trial points model the function around a centre, and the next trial point
+minimises the model plus a proximal term. If it lowers the value enough, the centre moves: a
+serious step. If its cut changes the model enough, the centre stays: a null step. Otherwise a
+line search shortens the step. Locality measures discount cuts from far away, which a nonconvex
+function needs.
+
+M. M. Mäkelä and P. Neittaanmäki, Nonsmooth Optimization (World Scientific, 1992), with the
+safeguarded weight of K. C. Kiwiel, Mathematical Programming 46 (1990). The step size here is
+the inverse of their proximal weight.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nsopt.result import Certificate, Status
+from nsopt.solver import Evaluation, Task
+from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
+from nsopt.solvers.methods import ProximityBundle
+from nsopt.solvers.stopping import certified_radius, certify_cut
+from nsopt.validation import Array
+
+_USABLE = 0.5  # the largest inexactness of a subproblem's answer that is worth a trial
+
+
+class ProximityStepper(BundleStepper):
+    def __init__(self, task: Task, options: ProximityBundle) -> None:
+        self._given_weight = options.locality_weight
+        self._least_weight = 0.0
+        dimension, count = task.start.x.size, len(task.start.parts)
+        capacity = options.bundle_size or min(2 * dimension, 90) + 10 * count
+        super().__init__(task, capacity, options.backend, options.solver)
+        self._certificate: Certificate | None = None
+        self._fraction = 1.0  # of the step, below 1 during a line search
+        self._streak = 0  # serious steps in a row if positive, null steps if negative
+        self._variation = np.inf
+
+    def ask(self) -> Array | Status:
+        if self._fraction == 1 and (status := self._plan()) is not None:
+            return status
+        return self._trial(self._fraction)
+
+    def tell(self, evaluation: Evaluation) -> None:
+        outcome = self._absorb(evaluation, self._fraction * self._step.decrease)
+        # The minimum of the parabola through the centre, the predicted slope and the trial.
+        interpolated = 0.5 / max(1 - outcome.achieved, 0.05)
+        if not outcome.informative:
+            self._fraction *= np.clip(interpolated, 0.1, 0.5)
+            return
+        if outcome.achieved > SERIOUS:
+            self._after_serious_step(outcome, interpolated)
+        else:
+            self._after_null_step(outcome, interpolated)
+        self._step_size *= max(self._fraction, 0.1)
+        self._fraction = 1.0
+        self.iterations += 1
+
+    def step_back(self) -> None:
+        self._fraction *= 0.25
+
+    def certificate(self) -> Certificate | None:
+        return self._certificate
+
+    def _locality_weights(self) -> tuple[float, float]:
+        if self._given_weight is not None:
+            return self._given_weight, 0.0
+        return max(self._concavity, self._least_weight), 0.0
+
+    def _plan(self) -> Status | None:
+        """Find a step that is worth a trial, or a reason to stop."""
+        for _ in range(50):
+            step = self._solve()
+            certificate = certify_cut(
+                self._task, self._centre, self._finder.aggregate(), step.error
+            )
+            self._certificate = replace(certificate, tolerance=self._tolerance)
+            if self._certificate.holds:
+                if self._needs_confirming():
+                    continue
+                if (verdict := self._verdict_at_minimum()) is not None:
+                    return verdict
+            elif step.inexactness > _USABLE:
+                return self._after_failed_subproblem()
+            elif step.decrease > self._tolerance / 10:
+                return None
+            else:  # nothing is left to gain this near the centre, so look farther
+                self._step_size *= 10
+                self._streak = 0
+        return Status.STALLED
+
+    def _needs_confirming(self) -> bool:
+        """A nonconvex function's far cuts can mimic a minimum, so only near ones may certify it."""
+        if self._given_weight is not None or self._least_weight or not self._tolerance:
+            return False
+        near = certified_radius(self._task, self._centre.x) / 10
+        self._least_weight = self._tolerance / near**2
+        return True
+
+    def _after_failed_subproblem(self) -> Status | None:
+        """A smaller step size makes the subproblem better conditioned."""
+        for _ in range(10):
+            self._step_size /= 10
+            if self._solve().inexactness <= _USABLE:
+                return None
+        return Status.STALLED
+
+    def _after_serious_step(self, outcome: Outcome, interpolated: float) -> None:
+        factor = 1.0
+        if outcome.achieved >= 0.5 and self._streak > 0:
+            factor = interpolated
+        elif self._streak > 3:
+            factor = 2.0
+        self._step_size *= factor
+        self._variation = max(self._variation, 2 * self._step.decrease)
+        self._streak = 1 if factor != 1 else max(self._streak + 1, 1)
+
+    def _after_null_step(self, outcome: Outcome, interpolated: float) -> None:
+        self._variation = min(self._variation, 10 * self._step.decrease)
+        if outcome.locality > max(self._variation, 10 * self._step.decrease) and self._streak < -3:
+            self._step_size *= max(interpolated, 0.1)
+            self._streak = -1
+        else:
+            self._streak = min(self._streak - 1, -1)
