@@ -23,3 +23,4 @@ from nsopt.solver import Solver as Solver
 from nsopt_plugins.estimators import RobustLinearRegressor as RobustLinearRegressor
 from nsopt_plugins.estimators import RobustMLPRegressor as RobustMLPRegressor
 from nsopt_plugins.estimators import load_model as load_model
+from nsopt_plugins.location.median import spatial_median as spatial_median

@@ -1,7 +1,11 @@
 """The one decorator that compiles nsopt's loops with numba."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
@@ -26,6 +30,14 @@ def jit(function: Any = None, /, **options: Any) -> Any:
         if compiled is not plain:
             with suppress(RuntimeError):
                 compiled.enable_caching()
+                # numba watches only the function's own file, though it caches the callees too.
+                folder = Path(inspect.getfile(plain)).parent
+                compiled._cache._cache_file._source_stamp = _fingerprint(folder)
         return cast(Function, compiled)
 
     return decorate if function is None else decorate(function)
+
+
+@cache
+def _fingerprint(folder: Path) -> bytes:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).digest()

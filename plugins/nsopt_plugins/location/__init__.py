@@ -2,8 +2,14 @@
 
 from nsopt.hooks import Factories, hookimpl
 from nsopt_plugins.location.problem import Location
+from nsopt_plugins.location.solver import SpatialMedian
 
 
 @hookimpl
 def nsopt_problems() -> Factories:
     return {"location": Location}
+
+
+@hookimpl
+def nsopt_solvers() -> Factories:
+    return {"spatial-median": SpatialMedian}

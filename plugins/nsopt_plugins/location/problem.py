@@ -1,14 +1,22 @@
 """The location problem (2.9): the point whose summed loss against a sample is least."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nsopt.curvature import Curvature
 from nsopt.loss import Loss
 from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array, sample_matrix, sample_weights
+from nsopt_plugins.losses import Euclidean, Norm
+
+if TYPE_CHECKING:
+    from nsopt.result import Certificate
 
 
 class Location(ResidualProblem):
@@ -19,6 +27,7 @@ class Location(ResidualProblem):
     """
 
     x0: Array
+    is_affine = True
 
     def __init__(
         self, points: ArrayLike, loss: str | Loss = "euclidean", weights: ArrayLike | None = None
@@ -35,6 +44,23 @@ class Location(ResidualProblem):
         spread: Array = np.median(np.abs(self.points[self.weights > 0] - self.x0), axis=0)
         return self.x0 + spread * rng.uniform(-1, 1, self.dimension)
 
+    @property
+    def is_spatial_median(self) -> bool:
+        return self.loss in (Euclidean(), Norm(2, 1))
+
+    def default_solver(self) -> str:
+        return "spatial-median" if self.is_spatial_median else super().default_solver()
+
+    def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
+        if not self.is_spatial_median:
+            return super().certify(x, start, tol)
+        from nsopt_plugins.location.certificate import evidence, judge, rounding_of
+
+        # Near a minimum the value's error is about the square of the distance.
+        accuracy = max(float(np.sqrt(tol)), 1e-10)
+        locality = rounding_of(x) + 1e-2 * accuracy * self.typical_size(x - self.points)
+        return judge(evidence(self.points, self.weights, x, locality), locality, accuracy)[0]
+
 
 @dataclass
 class _Offsets(Linearization):
@@ -47,6 +73,12 @@ class _Offsets(Linearization):
 
     def pullback(self, multipliers: Array) -> Array:
         return np.ones(len(multipliers)) @ multipliers
+
+    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
+        matrix = np.diag(curvature.diagonal.sum(axis=0))
+        if curvature.vectors is not None and curvature.factors is not None:
+            matrix += (curvature.factors * curvature.vectors).T @ curvature.vectors
+        return matrix
 
     def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
         return multipliers.sum_rows(weights)

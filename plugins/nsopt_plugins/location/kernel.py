@@ -1,0 +1,85 @@
+"""Runs the search on samples in memory, from a subsample of each to the whole."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from nsopt.jit import jit
+from nsopt.validation import Array
+from nsopt_plugins.location.lanes import keep_small
+from nsopt_plugins.location.samples import Points, refuse
+from nsopt_plugins.location.search import MAX_PASSES, advance, restart, unfinished
+from nsopt_plugins.location.state import Search, new_search
+from nsopt_plugins.location.survey import new_tile, survey
+
+_HAS_NAN, _HAS_INFINITY, _UNFINISHED = -1, -2, -3
+_THINNING = 29  # a prime, so that it seldom matches a period of the data
+_SMALLEST_SUBSAMPLE = 100
+_SUBSAMPLE_TOLERANCE = 1e-3
+
+
+def search_each(
+    points: Points, weights: Array, omit: bool, medians: Array, search: Search | None = None
+) -> int:
+    """Find the median of each of `points[i]`, starting from the point nearest to `medians[i]`.
+
+    Overwrites `medians`, leaves the last item's state in `search`, and returns the number of
+    passes over whole samples.
+    """
+    dimension = points.shape[-1]
+    search = search or new_search(dimension, points.dtype)
+    passes = _compiled(points.dtype)(points, weights, omit, medians, search, new_tile(dimension))
+    if passes < 0:
+        raise unfinished() if passes == _UNFINISHED else refuse(passes == _HAS_INFINITY)
+    return passes
+
+
+def any_view(dtype: Any, dimensions: int) -> Any:
+    """The numba type that all layouts share, so that a new layout compiles nothing."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "A", readonly=True)
+
+
+@cache
+def _compiled(dtype: np.dtype[Any]) -> Callable[..., int]:
+    work = np.empty((1, 1)), new_search(1, dtype), new_tile(1)
+    signature = any_view(dtype, 3), any_view(float, 2), numba.boolean, *map(numba.typeof, work)
+    compiled: Callable[..., int] = _search_each.compile(signature)  # type: ignore[attr-defined]
+    return compiled
+
+
+@jit(_nrt=False, no_cfunc_wrapper=True)
+def _search_each(
+    points: Points, weights: Array, omit: bool, medians: Array, search: Search, tile: Array
+) -> int:
+    progress = search.progress
+    tolerance, passes = progress.tolerance, 0
+    items, count, dimension = points.shape
+    keep_small()
+    for item in range(items):
+        for j in range(dimension):
+            search.anchor[j], search.offset[j], search.axis[j] = medians[item, j], 0.0, j == 0
+        progress.scale, progress.thin = 1.0, False
+        stride = 1
+        while count // stride >= _THINNING * _SMALLEST_SUBSAMPLE:
+            stride *= _THINNING
+        while stride:
+            progress.tolerance = tolerance if stride == 1 else _SUBSAMPLE_TOLERANCE
+            restart(search)
+            sample, shares = points[item, ::stride], weights[item, ::stride]
+            for _ in range(MAX_PASSES):
+                totals = survey(sample, shares, search, tile)
+                passes += stride == 1
+                if totals.has_infinity or (totals.has_nan and not omit):
+                    return _HAS_INFINITY if totals.has_infinity else _HAS_NAN
+                if advance(search, totals):
+                    break
+            else:
+                return _UNFINISHED
+            stride //= _THINNING
+        for j in range(dimension):
+            median = search.anchor[j] + search.offset[j] / progress.scale
+            medians[item, j] = median if totals.weight + totals.anchor_weight > 0 else np.nan
+    return passes

@@ -1,0 +1,107 @@
+"""`nsopt.spatial_median`: checks its arguments and hands them to the method that suits them."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numba
+from numpy.typing import ArrayLike
+
+from nsopt.validation import check_count, unknown_name
+from nsopt_plugins.location.batch import medians_of
+from nsopt_plugins.location.samples import (
+    Points,
+    arrange,
+    read_numbers,
+    read_weights,
+    usable_weights,
+)
+
+if TYPE_CHECKING:
+    from nsopt.result import Result
+
+NanPolicy = Literal["raise", "omit"]
+
+
+@overload
+def spatial_median(
+    points: ArrayLike,
+    weights: ArrayLike | None = None,
+    axis: int = -2,
+    nan_policy: NanPolicy = "raise",
+    *,
+    n_jobs: int | None = None,
+    full_output: Literal[False] = False,
+) -> Points: ...
+@overload
+def spatial_median(
+    points: ArrayLike,
+    weights: ArrayLike | None = None,
+    axis: int = -2,
+    nan_policy: NanPolicy = "raise",
+    *,
+    n_jobs: int | None = None,
+    full_output: Literal[True],
+) -> Result: ...
+def spatial_median(
+    points: Any,
+    weights: Any = None,
+    axis: int = -2,
+    nan_policy: NanPolicy = "raise",
+    *,
+    n_jobs: int | None = None,
+    full_output: bool = False,
+) -> Any:
+    """The point with the least weighted sum of Euclidean distances to `points`.
+
+    It is accurate to 1e-10 of the data's spread, or 1e-5 for float32. A median that is a data
+    point is returned exactly, and where a whole segment is optimal, its midpoint is.
+
+    Args:
+        points: Anything that numpy reads as an array of numbers, a masked array, or a dask array,
+            which gives a lazy result. A point with a masked coordinate is left out.
+        weights: One nonnegative number per point, or an array that broadcasts to the shape of
+            `points` without the coordinates' axis.
+        axis: The axis that counts the points. The last of the other axes holds the coordinates,
+            and any before it form a batch of separate samples.
+        nan_policy: "raise" refuses NaN. "omit" leaves out the points that have any, and gives
+            NaN for a sample with none left.
+        n_jobs: How many threads share a batch. The default, and -1, is one for each core.
+        full_output: Whether to return a `Result`, with the certificate of optimality.
+
+    Returns:
+        An array shaped like `points` without `axis`: float32 for float32, and otherwise float64.
+    """
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(unknown_name("nan_policy", nan_policy, ("raise", "omit")))
+    if n_jobs in (None, -1):
+        n_jobs = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    check_count("n_jobs", n_jobs)
+    omit = nan_policy == "omit"
+    lazy_points, lazy_weights = _dask_array(points), _dask_array(weights)
+    points = read_numbers("points", points) if lazy_points is None else lazy_points
+    if weights is not None:
+        weights = read_weights(weights) if lazy_weights is None else lazy_weights
+    points, weights = arrange(points, weights, axis)
+    if lazy_points is not None or lazy_weights is not None:
+        from nsopt_plugins.location import chunked
+
+        return (chunked.full_result if full_output else chunked.medians_of)(points, weights, omit)
+
+    medians = medians_of(points, usable_weights(weights, omit), omit, n_jobs)
+    if not full_output:
+        return medians
+    from nsopt_plugins.location import certificate  # importing scipy.optimize is slow
+
+    sums = certificate.evidence(points, weights, medians, certificate.rounding_of(medians))
+    return certificate.full_result(medians, sums)
+
+
+def _dask_array(values: Any) -> Any:
+    """The dask array that `values` is, or that an xarray object holds, or else None."""
+    if "dask.array" not in sys.modules or not hasattr(values, "__dask_graph__"):
+        return None
+    array_type = sys.modules["dask.array"].Array
+    candidates = values, getattr(values, "data", None)
+    return next((each for each in candidates if isinstance(each, array_type)), None)

@@ -1,0 +1,190 @@
+"""One pass over the data: the sums from which the search builds its model of the objective.
+
+The pass splits each point's direction into a part along the search's axis and a part across it.
+The part along is kept as a sign and a small correction, `cos θ = ±(1 - versine)`. On nearly
+collinear data the signs cancel exactly, and the corrections, which decide the median, keep their
+digits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.validation import Array
+from nsopt_plugins.location import lanes
+from nsopt_plugins.location.lanes import gather, load, some, sqrt, store, total, where
+from nsopt_plugins.location.samples import MASKED
+from nsopt_plugins.location.state import Search, dot, internal
+
+WIDTH = lanes.BYTES // 8
+# Points beyond this distance count as lying at it: only their direction matters.
+_FAR = 1e100
+
+
+# For each point the tile holds these values, and then its offset from `_OFFSET` on.
+_WEIGHT, _SQUARED, _ALONG, _ACROSS, _PULL, _LINK, _OFFSET = range(7)
+
+
+class Totals(NamedTuple):
+    """Sums over the points that differ from the anchor, at distance r and angle θ to the axis."""
+
+    weight: float  # Σ w
+    stiffness: float  # Σ w / r, which no curvature exceeds
+    curvature: float  # Σ w sin²θ / r, the curvature along the axis
+    balance: float  # Σ w sign(cos θ) if the search is thin, else 0
+    correction: float  # Σ w cos θ - balance
+    bend: float  # Σ w (1 - |cos θ|) if the search is thin, else Σ w
+    crowd: float  # Σ w over the points so near the anchor that they seem to lie on it
+    anchor_weight: float  # Σ w over the points that do lie on it
+    nearest: float  # min r
+    has_nan: bool
+    has_infinity: bool
+
+
+def new_tile(dimension: int) -> Array:
+    """Room for as many points as stay in the first-level cache, or at least a few."""
+    groups = max(min(400 // (_OFFSET + dimension), 32), 4 if dimension < 4096 else 1)
+    return lanes.empty((groups, _OFFSET + dimension), np.float64)
+
+
+@internal
+def survey(points: NDArray[Any], weights: Array, search: Search, tile: Array) -> Totals:
+    """Sum over `points` at the search's current point, skipping those with NaN or no weight."""
+    lanes.keep_small()
+    count, dimension = points.shape
+    gradient, coupling, thin = search.gradient, search.coupling, search.progress.thin
+    crowd_radius = 0.0
+    for j in range(dimension):
+        gradient[j] = coupling[j] = 0.0
+        crowd_radius = max(crowd_radius, 0.01 * abs(search.offset[j]) / search.progress.scale)
+    zero = lanes.full_like(tile, 0.0)
+    weight_sum = stiffness = curvature = balance = lost = correction = bend = zero
+    crowd = anchor_weight = 0.0
+    nearest, nearest_row, has_nan, has_infinity = np.inf, 0, False, False
+
+    for start in range(0, count, len(tile) * WIDTH):
+        groups = min(len(tile), (count - start + WIDTH - 1) // WIDTH)
+        found = _measure(points, weights, start, groups, search, crowd_radius, tile)
+        crowd, anchor_weight = crowd + found[0], anchor_weight + found[1]
+        has_nan, has_infinity = has_nan | found[2], has_infinity | found[3]
+        least = zero + np.inf
+        for group in range(groups):
+            weight, squared = load(tile, (group, _WEIGHT)), load(tile, (group, _SQUARED))
+            reciprocal = 1.0 / squared
+            pull = weight * reciprocal * sqrt(squared)
+            least = min(least, squared)
+            weight_sum += weight
+            stiffness += pull
+            store(tile, (group, _PULL), pull)
+            store(tile, (group, _LINK), pull * reciprocal * load(tile, (group, _ALONG)))
+        _add_offsets(tile, groups, gradient, coupling)
+
+        for group in range(groups if thin else 0):
+            weight, along = load(tile, (group, _WEIGHT)), load(tile, (group, _ALONG))
+            squared = load(tile, (group, _SQUARED))
+            versine = load(tile, (group, _ACROSS)) / (squared + abs(along) * sqrt(squared))
+            signed = lanes.copysign(weight, along)
+            curvature += load(tile, (group, _PULL)) * versine * (2.0 - versine)
+            correction -= signed * versine
+            bend += weight * versine
+            # Compensated, so that a tie is recognised whatever the weights' last digits.
+            term, before = signed - lost, balance
+            balance += term
+            lost = (balance - before) - term
+
+        if some(least < nearest):
+            nearest, row = lanes.least(least), zero + np.inf
+            rows = min(lanes.numbered() * groups + start, count - groups)
+            for group in range(groups):
+                row = where(load(tile, (group, _SQUARED)) == nearest, rows + group, row)
+            nearest_row = int(lanes.least(row))
+
+    for j in range(dimension):
+        search.nearest[j] = points[nearest_row, j]
+    return Totals(
+        total(weight_sum),
+        total(stiffness),
+        total(curvature) if thin else total(stiffness) - dot(coupling, search.axis),
+        total(balance) - total(lost),
+        total(correction) if thin else dot(gradient, search.axis),
+        total(bend if thin else weight_sum),
+        crowd,
+        anchor_weight,
+        sqrt(nearest),
+        has_nan,
+        has_infinity,
+    )
+
+
+@internal
+def _measure(
+    points: NDArray[Any],
+    weights: Array,
+    start: int,
+    groups: int,
+    search: Search,
+    crowd_radius: float,
+    tile: Array,
+) -> tuple[float, float, bool, bool]:
+    """Fill the tile from the rows at `start`. Returns their share of the last four totals."""
+    lanes.keep_small()
+    count, dimension = points.shape
+    anchor, offset, axis = search.anchor, search.offset, search.axis
+    scale, thin = search.progress.scale, search.progress.thin
+    crowd = anchor_weight = zero = lanes.full_like(tile, 0.0)
+    has_nan = has_infinity = False
+    # At the end of the data, a lane's first rows can be repeats of its neighbour's.
+    repeats = lanes.numbered() * groups + (start + groups - count)
+    for group in range(groups):
+        zoom = zero + 2 * scale
+        while True:
+            apart = squared = along = zero
+            for j in range(dimension):
+                lanes.prefetch(points, (start + WIDTH * (groups + group) + j % WIDTH, j))
+                # The difference of halves cannot overflow.
+                half = 0.5 * gather(tile, points, (group, j), start, groups) - 0.5 * anchor[j]
+                apart = max(apart, abs(half))
+                difference = offset[j] - half * zoom
+                squared += difference * difference
+                along += difference * axis[j]
+                store(tile, (group, _OFFSET + j), difference)
+            if not some(apart * zoom > 2 * _FAR):
+                break
+            zoom = min(zoom, _FAR / apart)
+
+        weight = where(repeats <= group, gather(tile, weights, (group,), start, groups), MASKED)
+        if thin or some(~((squared < np.inf) & (apart > crowd_radius))):
+            finite = squared < np.inf
+            has_nan |= some(~finite & (weight > MASKED))
+            has_infinity |= some((apart == np.inf) & (weight > MASKED))
+            weight = where(search.progress.side * along >= 0.0, max(zero, weight), 0.0)
+            anchor_weight += where(apart > 0.0, 0.0, weight)
+            weight = where(apart > 0.0, weight, 0.0)
+            crowd += where(apart < crowd_radius, weight, 0.0)
+            along, across, leak = where(finite, along, 0.0), zero, zero
+            for j in range(dimension):
+                difference = load(tile, (group, _OFFSET + j)) - along * (thin * axis[j])
+                difference = where(finite, difference, 0.0)
+                across += difference * difference
+                leak += difference * axis[j]
+                store(tile, (group, _OFFSET + j), difference)
+            # Rounding leaves a little of the offset along the axis.
+            store(tile, (group, _ACROSS), max(zero, across - leak * leak))
+        store(tile, (group, _WEIGHT), max(zero, weight))
+        store(tile, (group, _SQUARED), where(weight > 0.0, squared, _FAR**2.3))
+        store(tile, (group, _ALONG), along)
+    return total(crowd), total(anchor_weight), has_nan, has_infinity
+
+
+@internal
+def _add_offsets(tile: Array, groups: int, gradient: Array, coupling: Array) -> None:
+    lanes.keep_small()
+    for j in range(len(gradient)):
+        pulled = linked = lanes.full_like(tile, 0.0)
+        for group in range(groups):
+            difference = load(tile, (group, _OFFSET + j))
+            pulled += difference * load(tile, (group, _PULL))
+            linked += difference * load(tile, (group, _LINK))
+        gradient[j] += total(pulled)
+        coupling[j] += total(linked)
