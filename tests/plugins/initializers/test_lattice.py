@@ -182,6 +182,14 @@ def test_the_quantile_loss_gives_its_quantile():
     assert nrmse(predictions - 1.28 * 0.05 * g(LINE).std(), g(LINE)) < 0.04
 
 
+@pytest.mark.parametrize("loss", ["huber", nsopt.make_loss("norm", q=2, alpha=1.5)])
+def test_the_bias_balances_a_smooth_loss_between_tied_targets(loss):
+    problem = mlp(np.zeros(30), 10.0 * (np.arange(30) < 9), 2, loss=loss)
+    assert problem.loss.subgradient(problem.residuals(start(problem))).sum() == pytest.approx(
+        0, abs=1e-6
+    )
+
+
 def test_the_output_layer_is_optimal_under_the_problems_weight_decay():
     problem = mlp(LINE, g(LINE), beta=1e-4)
     _, gradient = problem.oracle(start(problem))

@@ -1,7 +1,5 @@
 """Fits the linear output layer to given hidden units."""
 
-from bisect import bisect_left
-
 import numpy as np
 
 from nsopt.validation import Array
@@ -10,6 +8,7 @@ from nsopt_plugins.initializers.lattice.samples import Samples
 
 #: Under a robust loss, the targets are cleaned and fitted this many times.
 REFITS = 10
+BISECTIONS = 50
 
 
 def fit_output_layer(
@@ -22,7 +21,7 @@ def fit_output_layer(
     for _ in range(1 if influence.is_quadratic else REFITS):
         cleaned = influence.clean(predictions)
         levels = samples.shares @ cleaned
-        weights = np.linalg.solve(triangle, basis[: len(roots)].T @ (roots * (cleaned - levels)))
+        weights = np.linalg.lstsq(triangle, basis[: len(roots)].T @ (roots * (cleaned - levels)))[0]
         predictions = levels + centred @ weights
     return np.vstack([levels - means @ weights, weights]).T
 
@@ -32,14 +31,14 @@ def balancing_shifts(samples: Samples, predictions: Array) -> Array:
 
     Cleaning smooths the loss, which would leave a quantile short of its level.
     """
-    residuals = predictions - samples.targets
-
-    def balance(output: int) -> float:
-        def pulls_down(shift: float) -> bool:
-            shifted = residuals + shift * (np.arange(residuals.shape[1]) == output)
-            return bool(samples.shares @ samples.loss.subgradient(shifted)[:, output] >= 0)
-
-        shifts = np.sort(-residuals[:, output])
-        return float(shifts[bisect_left(shifts, True, hi=len(shifts) - 1, key=pulls_down)])
-
-    return np.array([balance(output) for output in range(residuals.shape[1])])
+    loss, residuals = samples.loss, predictions - samples.targets
+    # Bisecting on the rank, not on the value, makes the size of an outlier irrelevant.
+    ordered, outputs = np.sort(-residuals, axis=0), np.arange(residuals.shape[1])
+    ranks = np.full(len(outputs), (len(ordered) - 1) / 2)
+    for step in ranks[0] / 2.0 ** np.arange(1, BISECTIONS):
+        below, above = (ordered[way(ranks).astype(int), outputs] for way in (np.floor, np.ceil))
+        shifts = below + ranks % 1 * (above - below)
+        ranks -= step * np.sign(samples.shares @ loss.subgradient(residuals + shifts))
+    # Under a loss that couples the outputs, the bisections may mislead each other.
+    pays = samples.shares @ (loss.value(residuals + shifts) - loss.value(residuals)) < 0
+    return np.where(pays, shifts, 0.0)

@@ -43,7 +43,8 @@ class Samples:
         """Few enough samples to select on, drawn by their shares and weighted to stand for all."""
         if len(self.shares) <= SELECTION_SAMPLES:
             return self
-        chances = np.minimum(SELECTION_SAMPLES * self.shares, 1)
+        # Half the draws ignore the shares, lest a few heavy samples take them all.
+        chances = np.minimum(SELECTION_SAMPLES * (self.shares + self.shares.mean()) / 2, 1)
         return self.reweighted((rng.random(len(chances)) < chances) / chances)
 
     @cached_property
@@ -84,7 +85,7 @@ class Samples:
 
         It is zero where there are too few samples to tell, or too many to find neighbours.
         """
-        if not NEIGHBOURS < len(residuals) <= 2 * SELECTION_SAMPLES:
+        if not NEIGHBOURS < len(residuals) <= 1.25 * SELECTION_SAMPLES:
             return np.zeros(residuals.shape)
         along = np.sign(residuals)[:, None] * residuals[self._neighbours]
         return np.sort(along, axis=1)[:, 1]
