@@ -42,7 +42,7 @@ def evaluate(units: Array, columns: Array, shares: Array, min_samples: int) -> t
         sums = block @ columns
         # The tolerance keeps rounding from deciding on a sample at exactly |z| = γ.
         steep = (np.abs(sums) < 1 - 1e-9).sum(axis=1, dtype=np.int32) >= min_samples
-        values = np.tanh(sums, out=sums) if steep.all() else np.tanh(sums[steep])
+        values = _tanh_less_one(sums if steep.all() else sums[steep])
         values -= (values @ shares)[:, None]
         np.multiply(values.T, roots, out=outputs[:, count : count + len(values)])
         kept.append(block[steep])
@@ -50,3 +50,13 @@ def evaluate(units: Array, columns: Array, shares: Array, min_samples: int) -> t
     if not count:
         raise ValueError(f"No candidate is steep at min_samples={min_samples} samples: lower it")
     return np.vstack(kept), outputs[:, :count]
+
+
+def _tanh_less_one(sums: Array) -> Array:
+    """`tanh(z) - 1 = -2 / (1 + exp(2 z))`, in place. numpy's exp is far quicker than its tanh."""
+    sums *= 2
+    with np.errstate(over="ignore"):
+        np.exp(sums, out=sums)
+    sums += 1
+    np.divide(-2, sums, out=sums)
+    return sums
