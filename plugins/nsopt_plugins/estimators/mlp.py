@@ -26,7 +26,7 @@ from nsopt_plugins.estimators.training import Trainer
 from nsopt_plugins.mlp import MLPProblem, Network
 
 _SCALINGS = ("robust", "min-max")
-_KNEE, _CEILING = 2.0, 8.0  # scaled inputs grow logarithmically from one to the other
+_KNEE, _CEILING = 4.0, 8.0  # scaled inputs grow logarithmically from one to the other
 _BATCH = 8192  # rows predicted at once
 
 
@@ -147,7 +147,10 @@ class RobustMLPRegressor(RobustRegressor):
 
     def _fit_scalings(self, samples: Samples) -> None:
         if self.scaling == "robust":
-            self.input_scaling_ = input_scaling(samples.inputs, samples.weights)
+            unit = input_scaling(samples.inputs, samples.weights)
+            # This size keeps a unit's sum in the range where it bends, however many inputs add up.
+            size = min(1.25 / np.sqrt(len(unit.scale)), 0.8)
+            self.input_scaling_ = Scaling(unit.center, unit.scale / size)
             self.target_scaling_ = target_scaling(samples.targets, samples.weights)
         else:
             self.input_scaling_ = min_max_scaling(samples.inputs)
@@ -165,12 +168,12 @@ class RobustMLPRegressor(RobustRegressor):
 
     def _outputs(self, inputs: Array) -> Array:
         members = list(map(self._network.pack, self.networks_))
-        total = np.zeros((len(inputs), self._network.sizes[-1]))
+        outputs = np.empty((len(inputs), self._network.sizes[-1]))
         for first in range(0, len(inputs), _BATCH):
-            features = self._features(inputs[first : first + _BATCH])
-            for x in members:
-                total[first : first + _BATCH] += self._network.predict(x, features)
-        return self.target_scaling_.invert(total / len(members))
+            rows = slice(first, first + _BATCH)
+            features = self._features(inputs[rows])
+            outputs[rows] = COMBINE([self._network.predict(x, features) for x in members], axis=0)
+        return self.target_scaling_.invert(outputs)
 
     def _export(self) -> dict[str, Any]:
         return {
@@ -194,3 +197,4 @@ class RobustMLPRegressor(RobustRegressor):
             network.unpack(network.pack([finite_array("A layer", layer) for layer in layers]))
             for layers in model["networks"]
         ]
+COMBINE=np.median

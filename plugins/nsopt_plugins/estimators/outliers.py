@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.neighbors import NearestNeighbors
 
 from nsopt.loss import Loss
 from nsopt.sets.norms import row_norms
@@ -9,6 +10,7 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
 
 _CUTOFF = 4.0  # standard deviations of the noise
+_NEIGHBOURS, _MOST_NEIGHBOURS = 4, 20_000
 _GAP = 20.0  # the ratio of a wild input to the next smaller one
 
 
@@ -25,6 +27,23 @@ def flag_outliers(
     through = min(parameters / outputs / counts.sum(), 0.3)
     noise = MAD_TO_DEVIATION * np.quantile(sizes[counts], (1 + through) / 2, method="lower")
     return sizes > max(_CUTOFF * noise, least)
+
+
+def echoed_by_neighbours(
+    inputs: Array, residuals: Array, suspects: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """For each suspect row, whether most of the rows nearest to it are missed the same way.
+
+    Such rows show a feature that the model has not found yet, rather than bad data.
+    """
+    reference = inputs[:_MOST_NEIGHBOURS]
+    search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS + 1, len(reference)), algorithm="brute")
+    nearest = search.fit(reference).kneighbors(inputs[suspects], return_distance=False)
+    own = residuals[suspects]
+    echoes = np.einsum("ikj,ij->ik", residuals[nearest], own) > (own**2).sum(axis=1)[:, None] / 4
+    is_other = nearest != np.flatnonzero(suspects)[:, None]
+    is_echoed: NDArray[np.bool_] = (echoes & is_other).sum(axis=1) > _NEIGHBOURS / 2
+    return is_echoed
 
 
 def has_wild_input(inputs: Array) -> NDArray[np.bool_]:

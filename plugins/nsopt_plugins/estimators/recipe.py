@@ -8,6 +8,7 @@ from nsopt.result import Result
 from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
 from nsopt_plugins.estimators.outliers import (
+    echoed_by_neighbours,
     flag_outliers,
     is_robust_and_symmetric,
     pull_in,
@@ -74,6 +75,8 @@ class Recipe:
             residuals = np.median([problem.residuals(x) for x in choice.points], axis=0)
             dropped = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED)
             if dropped.any():
+                dropped[dropped] = ~echoed_by_neighbours(samples.inputs, residuals, dropped)
+            if dropped.any():
                 samples = samples[~dropped]
                 choice = self._choose(trainer, samples[:PILOT_ROWS], choice)
         return self._finish(trainer, samples, choice)
@@ -87,12 +90,12 @@ class Recipe:
         return Choice(self.beta, [fit.x for fit in fits])
 
     def _finish(self, trainer: Trainer, samples: Samples, choice: Choice) -> Fit:
-        """Add the missing starts, compare all on the same rows, and fit the best ones exactly."""
+        """Compare the search's fits with fresh starts, and fit the best ones exactly."""
         pilot, beta = samples[:PILOT_ROWS], choice.beta
-        points = choice.points
-        if len(points) < self.starts and not self.points:
-            points = points + fix(trainer, pilot, self.starts - len(points), beta).points
-        fits = trainer.rough([(pilot, x) for x in points], beta, cold=False)
+        fits = trainer.rough([(pilot, x) for x in choice.points], beta, cold=False)
+        if isinstance(self.beta, str) and not self.is_convex:
+            jobs = [(pilot, x) for x in trainer.starts(pilot, beta, self.starts)]
+            fits += trainer.rough(jobs, beta, cold=True)
         most = min(self.starts, max(_ENSEMBLE_ROWS // len(samples), 1)) if self.ensemble else 1
         if isinstance(self.beta, str):
             beta *= len(pilot) / len(samples)

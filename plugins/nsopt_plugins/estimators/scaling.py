@@ -11,7 +11,6 @@ from nsopt.validation import Array, finite_array
 
 MAD_TO_DEVIATION = 1.4826  # for a normal distribution
 _FENCE = 6.0  # median deviations, beyond which an input stops adding to its column's scale
-_INPUT_SIZE = 0.4  # puts most inputs in [-1, 1], the range that the activations suit
 _MOST_ROWS = 10_000  # enough to tell a scale
 
 
@@ -60,7 +59,7 @@ def input_scaling(values: Array, weights: Array, centred: bool = True) -> Scalin
     spreads = _spreads(deviations, weights)
     shares = np.minimum(deviations, _FENCE * spreads) / spreads
     sizes = np.sqrt(np.average(shares**2, axis=0, weights=weights))
-    return Scaling(center, spreads * np.where(sizes > 0, sizes, 1.0) / _INPUT_SIZE)
+    return Scaling(center, spreads * np.where(sizes > 0, sizes, 1.0))
 
 
 def weighted_median(values: Array, weights: Array) -> float:

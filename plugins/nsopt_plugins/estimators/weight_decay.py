@@ -5,6 +5,7 @@ All walk down one grid of `β = strength / rows`, since the best β falls as the
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -13,9 +14,10 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.training import Trainer
 
-_STRENGTHS = 10 ** np.arange(2, -5.1, -0.5)
-_SURELY_TRIED = 6  # a network stays flat or linear at first, which must not end the walk
+_STRENGTHS = 10 ** np.arange(2.5, -5.1, -0.5)
+_SURELY_TRIED = 7  # a network stays flat or linear at first, which must not end the walk
 _PATIENCE = 2
+_TIE = 0.005
 _FOLDS = 5
 _SCATTER = 0.1
 
@@ -32,30 +34,33 @@ class Choice:
 def cross_validate(
     trainer: Trainer, samples: Samples, starts: int, earlier: Choice | None
 ) -> Choice:
-    """The least loss on held-out folds. Each fold follows its own fit down the grid."""
+    """The least loss on held-out folds. Each fold follows its own fit down the grid.
+
+    Starts beyond one per fold challenge that fit afresh at every β.
+    """
     folds = [samples.numbers % _FOLDS == fold for fold in np.unique(samples.numbers % _FOLDS)]
     if len(folds) < 2:
         return fix(trainer, samples, starts, 1 / len(samples))
+    parts = [samples[~held] for held in folds]
     betas = _STRENGTHS / len(samples)
     if earlier is None:
-        points, surely = trainer.starts(samples, betas[0], len(folds)), _SURELY_TRIED
+        points = [trainer.starts(part, betas[0], 1)[0] for part in parts]
+        surely = _SURELY_TRIED
     else:
         betas, points, surely = betas[betas < 5 * earlier.beta], earlier.points, 0
     scores, fits = {}, {}
     for beta in betas:
-        jobs = [(samples[~held], x) for held, x in zip(folds, cycle(points))]
-        points = fits[beta] = [fit.x for fit in trainer.rough(jobs, beta, cold=False)]
-        scores[beta] = (
-            sum(
-                _total_loss(trainer, samples[held], x)
-                for held, x in zip(folds, points, strict=True)
-            )
-            / samples.weights.sum()
-        )
+        runs = trainer.rough(list(zip(parts, cycle(points))), beta, cold=False)
+        for _ in range(starts // _FOLDS - 1):
+            jobs = [(part, trainer.starts(part, beta, 1)[0]) for part in parts]
+            rivals = zip(runs, trainer.rough(jobs, beta, cold=True), strict=True)
+            runs = [min(pair, key=lambda run: run.fun) for pair in rivals]
+        points = fits[beta] = [run.x for run in runs]
+        losses = map(partial(_total_loss, trainer), (samples[held] for held in folds), points)
+        scores[beta] = sum(losses) / samples.weights.sum()
         if _has_passed_best(scores, surely):
             break
-    best = min(scores, key=scores.__getitem__)
-    return Choice(best, fits[best], scores)
+    return Choice(_best_beta(scores), fits[_best_beta(scores)], scores)
 
 
 def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choice | None) -> Choice:
@@ -70,8 +75,7 @@ def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choic
         scores[beta] = min(losses) / samples.weights[held].sum()
         if _has_passed_best(scores, _SURELY_TRIED):
             break
-    best = min(scores, key=scores.__getitem__)
-    return Choice(best, fits[best], scores)
+    return Choice(_best_beta(scores), fits[_best_beta(scores)], scores)
 
 
 def watch_penalty(
@@ -113,6 +117,12 @@ def _total_loss(trainer: Trainer, samples: Samples, x: Array) -> float:
     return float(samples.weights @ trainer.loss.value(trainer.problem(samples, 0).residuals(x)))
 
 
+def _best_beta(scores: dict[float, float]) -> float:
+    """The largest β that scores about as well as any: a smaller one only makes the fit harder."""
+    least = min(scores.values())
+    return max(beta for beta, score in scores.items() if score <= least + _TIE * abs(least))
+
+
 def _has_passed_best(scores: dict[float, float], surely_tried: int) -> bool:
-    since_best = len(scores) - 1 - int(np.argmin(list(scores.values())))
+    since_best = sum(beta < _best_beta(scores) for beta in scores)
     return len(scores) >= surely_tried and since_best >= _PATIENCE
