@@ -164,7 +164,7 @@ class ResidualProblem(Problem):
 
     def as_point(self, x: ArrayLike) -> Array:
         """`x` as a vector of this problem's variables."""
-        point = real_array("x", x)
+        point = x if type(x) is np.ndarray and x.dtype == float else real_array("x", x)
         if point.shape != (self.dimension,):
             raise ValueError(f"x must have shape {(self.dimension,)}, not {point.shape}")
         return point

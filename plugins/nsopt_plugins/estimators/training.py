@@ -21,8 +21,8 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.mlp import MLPProblem
 
-_COLD_WARM_UP, _WARM_UP = 150, 20
-_COLD_STEPS, _WARM_STEPS = 15, 8
+_COLD_WARM_UP, _WARM_UP = 150, 0
+_COLD_STEPS, _WARM_STEPS = 15, 12
 Job = tuple[Samples, Array]
 
 

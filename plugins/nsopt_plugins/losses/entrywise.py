@@ -71,7 +71,7 @@ class _TwoSlopes(Loss):
         return _sum_outputs(np.maximum(left * residuals, right * residuals))
 
     def subgradient(self, residuals: Array) -> Array:
-        return np.clip(np.sign(residuals), *self.slopes)
+        return np.sign(residuals).clip(*self.slopes)
 
     def subdifferential(self, residuals: Array, tolerance: float = 0.0) -> ConvexSet:
         left, right = self.slopes
@@ -101,6 +101,12 @@ class Absolute(_TwoSlopes):
     def slopes(self) -> tuple[float, float]:
         return -1.0, 1.0
 
+    def value(self, residuals: Array) -> Array:
+        return _sum_outputs(np.abs(residuals))
+
+    def subgradient(self, residuals: Array) -> Array:
+        return np.sign(residuals)
+
 
 @dataclass(frozen=True)
 class Quantile(_TwoSlopes):
@@ -117,6 +123,8 @@ class Quantile(_TwoSlopes):
 
 
 def _sum_outputs(terms: Array) -> Array:
+    if terms.shape[1] == 1:
+        return terms[:, 0]
     # Several times faster than `sum` along a short last axis.
     total: Array = np.einsum("ij->i", terms)
     return total

@@ -7,9 +7,12 @@ import numpy as np
 from nsopt.curvature import Curvature
 from nsopt.residual import Linearization
 from nsopt.validation import Array
+from nsopt_plugins.mlp.hessian import add_hessian
+from nsopt_plugins.mlp.kernels import tanh_gains
 from nsopt_plugins.mlp.network import Network
 
-_BATCH = 512
+# The Hessian takes samples in batches that stay in the cache, and smaller ones for wide layers.
+_BATCH, _MOST_ENTRIES = 504, 2_000_000
 
 
 class NetworkLinearization(Linearization):
@@ -26,11 +29,7 @@ class NetworkLinearization(Linearization):
         """The derivative of each hidden unit's activation."""
         if self.network.activation == "relu":
             return [np.sign(signal[1:]) for signal in self.signals[1:]]
-        gains = [np.square(signal[1:]) for signal in self.signals[1:]]
-        for gain, slopes in zip(gains, self.network.slopes, strict=True):
-            gain -= 1
-            gain *= -slopes
-        return gains
+        return list(map(tanh_gains, self.signals[1:], self.network.slopes))
 
     def pushforward(self, direction: Array) -> Array:
         first, *others = self.network.unpack(direction)
@@ -60,12 +59,12 @@ class NetworkLinearization(Linearization):
         return np.concatenate(products, axis=None)
 
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
-        from nsopt_plugins.mlp.hessian import add_hessian  # importing numba is slow
-
         errors = self.backpropagate(multipliers.T)
         total = np.zeros((self.network.dimension,) * 2)
-        for first in range(0, len(multipliers), _BATCH):
-            rows = slice(first, first + _BATCH)
+        entries = max(layer.size * layer.shape[1] for layer in self.layers)
+        batch = min(_BATCH, 16 + _MOST_ENTRIES // entries)
+        for first in range(0, len(multipliers), batch):
+            rows = slice(first, first + batch)
             signals, gains, pulls = (
                 [np.ascontiguousarray(array[:, rows]) for array in arrays]
                 for arrays in (self.signals, self.gains, errors)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nsopt.validation import Array
-from nsopt_plugins.mlp.kernels import pair_products, through_activation
+from nsopt_plugins.mlp.kernels import mixed_derivatives, pair_products, triangle_below
 from nsopt_plugins.mlp.network import Network
 
 
@@ -38,24 +38,19 @@ def add_hessian(
         total[span, span] += _kronecker_sum(triangle, len(error), signal)
         if level == 0:
             return
-        links, gain = layers[level][:, 1:], gains[level - 1]
+        links, gain = layers[level][:, 1:].copy(), gains[level - 1]
         square = triangle[_pair_numbers(len(error))]
-        # The derivative of each entry of this layer's gradient by the sums of the layer below.
-        mixed = signal[:, None] * ((links.T @ square) * gain)[:, None]
-        units = np.arange(len(gain))
-        mixed[:, 1 + units, units] += error[:, None] * gain
+        # A product over an axis of length 1 is several times faster as a broadcast.
+        pulled = links.T * square if len(error) == 1 else links.T @ square
+        mixed = mixed_derivatives(signal, pulled, gain, error)
         for below in reversed(range(level)):
             block = mixed.reshape(-1, samples) @ signals[below].T
             total[span, network.spans[below]] += block.reshape(layers[level].size, -1)
             if below:
                 mixed = (layers[below][:, 1:].T @ mixed) * gains[below - 1]
-
-        first, second = _triangle(len(gain))
-        link_pairs = links.T[first, :, None] * links.T[second, None, :]
-        triangle = np.dot(link_pairs.reshape(len(first), -1), square.reshape(-1, samples))
         # For tanh(k a), the second derivative is -2 k tanh(k a) times the first.
         bends = -2 * network.slopes[level - 1] * signal[1:] * errors[level - 1]
-        through_activation(triangle, gain, bends)
+        triangle = triangle_below(links, pulled, gain, bends)
 
 
 def _kronecker_sum(triangles: Array, units: int, signal: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Compiled loops for the two steps that numpy makes slow: tanh, and the Hessian's products."""
+"""Compiled loops for the steps that numpy makes slow: tanh, and the Hessian's products."""
 
 import math
 
@@ -45,14 +45,47 @@ def pair_products(rows: Array) -> Array:
 
 
 @jit
-def through_activation(pairs: Array, gains: Array, bends: Array) -> None:
-    """Turn a lower triangle of second derivatives by units' outputs into those by their sums."""
-    count, samples = gains.shape
-    pair = 0
-    for a in range(count):
-        for b in range(a + 1):
+def tanh_gains(signal: Array, slopes: Array) -> Array:
+    """The derivatives of `tanh(k a)`, given its values under a row of ones."""
+    gains = np.empty((len(slopes), signal.shape[1]))
+    for unit in range(len(slopes)):
+        slope = slopes[unit, 0]
+        for i in range(signal.shape[1]):
+            gains[unit, i] = slope * (1 - signal[unit + 1, i] ** 2)
+    return gains
+
+
+@jit
+def mixed_derivatives(signal: Array, pulled: Array, gains: Array, errors: Array) -> Array:
+    """The derivative of a layer's gradient `errors[a] signal[b]` by the sum of unit `c` below.
+
+    `pulled[a, c]` is the derivative of `errors[a]` by that unit's output.
+    """
+    units, below, samples = pulled.shape
+    mixed = np.empty((units, below + 1, below, samples))
+    for a in range(units):
+        for c in range(below):
+            for b in range(below + 1):
+                for i in range(samples):
+                    mixed[a, b, c, i] = signal[b, i] * pulled[a, c, i] * gains[c, i]
             for i in range(samples):
-                pairs[pair, i] *= gains[a, i] * gains[b, i]
+                mixed[a, c + 1, c, i] += errors[a, i] * gains[c, i]
+    return mixed
+
+
+@jit
+def triangle_below(links: Array, pulled: Array, gains: Array, bends: Array) -> Array:
+    """The lower triangle of the Hessian by the sums of the layer below."""
+    units, below, samples = pulled.shape
+    triangle = np.zeros((below * (below + 1) // 2, samples))
+    pair = 0
+    for b in range(below):
+        for c in range(b + 1):
+            for a in range(units):
+                link = links[a, b]
+                for i in range(samples):
+                    triangle[pair, i] += link * pulled[a, c, i] * gains[b, i] * gains[c, i]
             pair += 1
         for i in range(samples):
-            pairs[pair - 1, i] += bends[a, i]
+            triangle[pair - 1, i] += bends[b, i]
+    return triangle

@@ -1,6 +1,9 @@
 """The learning problem (2.16) of the multilayer perceptron."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +13,11 @@ from nsopt.regression import RegressionProblem, extended_columns
 from nsopt.residual import ALL_ROWS, Rows
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array, check_number
-from nsopt_plugins.mlp.derivatives import NetworkLinearization
 from nsopt_plugins.mlp.network import Network
 from nsopt_plugins.mlp.relu import enclose_gradients, units_on_kinks
+
+if TYPE_CHECKING:
+    from nsopt_plugins.mlp.derivatives import NetworkLinearization
 
 
 class MLPProblem(RegressionProblem):
@@ -65,6 +70,8 @@ class MLPProblem(RegressionProblem):
         return self.network.activation != "relu" and super().has_exact_subdifferential
 
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> NetworkLinearization:
+        from nsopt_plugins.mlp.derivatives import NetworkLinearization  # importing numba is slow
+
         return NetworkLinearization(self.network, x, self._columns[:, rows], self.targets[rows])
 
     def outputs(self, x: Array, inputs: Array) -> Array:

@@ -4,12 +4,18 @@ Such a unit's derivative is the interval [0, 1]. Backpropagating intervals bound
 error, and the gradient is linear in those errors.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nsopt.sets import Box, ConvexSet, LinearImage, LinearMap
 from nsopt.validation import Array
-from nsopt_plugins.mlp.derivatives import NetworkLinearization
+
+if TYPE_CHECKING:
+    from nsopt_plugins.mlp.derivatives import NetworkLinearization
 
 
 def units_on_kinks(local: NetworkLinearization, tolerance: float) -> list[NDArray[np.bool_]]:
