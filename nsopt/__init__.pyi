@@ -1,6 +1,8 @@
 from nsopt.black_box import maximize as maximize
 from nsopt.black_box import minimize as minimize
 from nsopt.black_box import scipy_method as scipy_method
+from nsopt.curvature import Curvature as Curvature
+from nsopt.curve_fitting import minimize_residuals as minimize_residuals
 from nsopt.hooks import hookimpl as hookimpl
 from nsopt.initializer import Initializer as Initializer
 from nsopt.loss import Loss as Loss

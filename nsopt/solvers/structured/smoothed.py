@@ -13,6 +13,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from nsopt.curvature import Curvature
 from nsopt.residual import Linearization, ResidualProblem
+from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
 
 _ROUNDING = 4 * float(np.finfo(float).eps)
@@ -20,6 +21,7 @@ _ARMIJO = 0.05
 _DAMPING_FACTOR = 4.0
 _LEAST_DAMPING = 1e-15
 _MOST_TRIALS = 50
+_WILD = 1e5  # times the typical residual
 
 
 @dataclass(slots=True)
@@ -43,8 +45,11 @@ class SmoothedNewton:
     def __init__(self, problem: ResidualProblem, x: Array) -> None:
         self.problem, self.x, self.local = problem, x, problem.linearize(x)
         self._weights = problem.weights[:, None]
+        size = problem.typical_size(self.local.residuals)
         self._multipliers: Array | None = None
         self._metric = np.full(len(x), float(problem.is_well_scaled))
+        is_wild = row_norms(self.local.residuals, np.inf) > _WILD * size
+        self._wild, self._tame_weights = np.flatnonzero(is_wild), problem.weights * ~is_wild
         self._damping = 1e-10 if problem.is_affine else 1e-2
 
     def step(self, width: float) -> Step:
@@ -69,6 +74,13 @@ class SmoothedNewton:
         loss, residuals = self.problem.loss, self.local.residuals
         gaps = loss.smoothed_value(residuals, width) - loss.value(residuals)
         return float(self.problem.weights @ np.abs(gaps))
+
+    def is_level_with(self, value: float) -> bool:
+        """Whether a wild residual's rounding hides the objective's fall from `value`."""
+        if not self._wild.size:
+            return False
+        losses = self.problem.weights @ self.problem.loss.value(self.local.residuals)
+        return bool(losses + self.problem.decay @ self.x**2 / 2 <= value + _ROUNDING * abs(value))
 
     def _factorize(self, hessian: Array, width: float) -> Array:
         """The Cholesky factor, with as much more damping as it takes to have one."""
@@ -109,7 +121,7 @@ class SmoothedNewton:
         """Backtrack along `x + t direction + t² bend`, and adapt the damping to the outcome."""
         problem, x = self.problem, self.x
         losses = problem.loss.smoothed_value(self.local.residuals, width)
-        noise = _ROUNDING * float(problem.weights @ np.abs(losses) + problem.decay @ x**2)
+        noise = _ROUNDING * float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
         straight, curved = self._metric @ direction**2, self._metric @ bend**2
         length = float(np.sqrt(straight / curved)) if curved > straight else 1.0
         for _ in range(_MOST_TRIALS):
@@ -131,6 +143,12 @@ class SmoothedNewton:
     def _fall(self, losses: Array, trial: Array, local: Linearization, width: float) -> float:
         # Subtracting before summing keeps a few huge losses from swamping the rest.
         falls = losses - self.problem.loss.smoothed_value(local.residuals, width)
+        if (wild := self._wild).size:
+            # Where rounding has blurred a wild residual's change, its linearisation knows better.
+            slopes = self.problem.loss.subgradient(self.local.residuals[wild])
+            expected = -(slopes * self.local.pushforward(trial - self.x)[wild]).sum(axis=1)
+            is_blurred = np.abs(falls[wild] - expected) <= _ROUNDING * np.abs(losses[wild])
+            falls[wild[is_blurred]] = expected[is_blurred]
         decay = self.problem.decay @ ((self.x - trial) * (self.x + trial)) / 2
         return float(self.problem.weights @ falls + decay)
 

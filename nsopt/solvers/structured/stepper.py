@@ -44,6 +44,7 @@ class NewtonStepper(Stepper):
         with np.errstate(all="ignore"):
             if self._path.advance(self._task.tol):
                 self.iterations += 1
+                self.asked_for_minimum = self._path.newton.is_level_with(self._best.value)
                 return self._path.newton.x.copy()
         if self._restarts >= _MOST_RESTARTS:
             return Status.STALLED
@@ -54,7 +55,7 @@ class NewtonStepper(Stepper):
         return Status.CONVERGED
 
     def tell(self, evaluation: Evaluation) -> None:
-        if evaluation.value < self._best.value:
+        if evaluation.value < self._best.value or self.asked_for_minimum:
             self._best = evaluation
         if self._warm_up is not None:
             self._warm_up.tell(evaluation)

@@ -44,7 +44,7 @@ class RobustMLPRegressor(RobustRegressor):
         scaling: "robust", or the paper's "min-max", which a single outlier can spoil.
         initializer: A registered initializer's name, or an initializer.
         starts: How many networks to train.
-        ensemble: Whether to average those whose objective is near the best, or keep only the best.
+        ensemble: Whether to take the median of those whose objective is near the best, or keep only the best.
         drop_outliers: Whether to train again without the rows that a first fit misses by far.
             It applies to losses that are robust and symmetric, so not to squares or quantiles.
         method: A solver or its name. The default is the structured solver wherever it applies.
@@ -172,7 +172,7 @@ class RobustMLPRegressor(RobustRegressor):
         for first in range(0, len(inputs), _BATCH):
             rows = slice(first, first + _BATCH)
             features = self._features(inputs[rows])
-            outputs[rows] = COMBINE([self._network.predict(x, features) for x in members], axis=0)
+            outputs[rows] = np.median([self._network.predict(x, features) for x in members], axis=0)
         return self.target_scaling_.invert(outputs)
 
     def _export(self) -> dict[str, Any]:
@@ -197,4 +197,3 @@ class RobustMLPRegressor(RobustRegressor):
             network.unpack(network.pack([finite_array("A layer", layer) for layer in layers]))
             for layers in model["networks"]
         ]
-COMBINE=np.median

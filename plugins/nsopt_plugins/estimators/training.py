@@ -21,8 +21,7 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.mlp import MLPProblem
 
-_COLD_WARM_UP, _WARM_UP = 150, 0
-_COLD_STEPS, _WARM_STEPS = 15, 12
+_WARM_UP, _NEWTON_STEPS = 150, 10  # of a rough fit
 Job = tuple[Samples, Array]
 
 
@@ -64,12 +63,9 @@ class Trainer:
         problem = self.problem(jobs[0][0][:1], beta)
         if not cold and isinstance(problem, MLPProblem):
             jobs = [(samples, problem.network.revive(x, self.rng)) for samples, x in jobs]
-        warm_up = _COLD_WARM_UP if cold else _WARM_UP
         if self.method is None and problem.default_solver() == "newton":
-            warm_up *= problem.is_well_scaled
-            return self._run(
-                jobs, beta, Newton(warm_up), warm_up + (_COLD_STEPS if cold else _WARM_STEPS)
-            )
+            warm_up = _WARM_UP if cold and problem.is_well_scaled else 0
+            return self._run(jobs, beta, Newton(warm_up), warm_up + _NEWTON_STEPS)
         return self._run(jobs, beta, self.method, 300 if cold else 100)
 
     def exact(self, jobs: Sequence[Job], beta: float) -> list[Result]:
