@@ -17,6 +17,7 @@ from nsopt.loss import Loss
 from nsopt.problem import Problem
 from nsopt.registry import make_loss
 from nsopt.sets import ConvexSet, LinearImage, LinearMap, Point
+from nsopt.solver import Solver
 from nsopt.validation import Array, check_number, finite_array, real_array
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class ResidualProblem(Problem):
         """Whether the structured solver applies."""
         return self.has_exact_subdifferential and self.loss.has_curvature
 
-    def default_solver(self) -> str:
+    def default_solver(self) -> str | Solver:
         if self.dimension > _MOST_NEWTON_VARIABLES:
             return "bfgs"
         return "newton" if self.has_curvature else "auto"

@@ -70,8 +70,9 @@ class Trainer:
 
     def exact(self, jobs: Sequence[Job], beta: float) -> list[Result]:
         """Fits that go on from other fits until their certificates hold."""
-        is_newton = self.problem(jobs[0][0][:1], beta).default_solver() == "newton"
-        method = self.method or (Newton(warm_up=0) if is_newton else None)
+        problem = self.problem(jobs[0][0][:1], beta)
+        would_warm_up = problem.default_solver() == "newton" and problem.is_well_scaled
+        method = self.method or (Newton(warm_up=0) if would_warm_up else None)
         return self._run(jobs, beta, method, self.max_iterations)
 
     def _run(

@@ -18,6 +18,7 @@ _STRENGTHS = 10 ** np.arange(2.5, -5.1, -0.5)
 _SURELY_TRIED = 7  # a network stays flat or linear at first, which must not end the walk
 _PATIENCE = 2
 _TIE = 0.005
+_RUGGED = 0.5  # below this strength a network has many minima
 _FOLDS = 5
 _SCATTER = 0.1
 
@@ -36,7 +37,7 @@ def cross_validate(
 ) -> Choice:
     """The least loss on held-out folds. Each fold follows its own fit down the grid.
 
-    Starts beyond one per fold challenge that fit afresh at every β.
+    Starts beyond one per fold challenge that fit afresh at every small β.
     """
     folds = [samples.numbers % _FOLDS == fold for fold in np.unique(samples.numbers % _FOLDS)]
     if len(folds) < 2:
@@ -51,7 +52,7 @@ def cross_validate(
     scores, fits = {}, {}
     for beta in betas:
         runs = trainer.rough(list(zip(parts, cycle(points))), beta, cold=False)
-        for _ in range(starts // _FOLDS - 1):
+        for _ in range(starts // _FOLDS - 1 if beta * len(samples) < _RUGGED else 0):
             jobs = [(part, trainer.starts(part, beta, 1)[0]) for part in parts]
             rivals = zip(runs, trainer.rough(jobs, beta, cold=True), strict=True)
             runs = [min(pair, key=lambda run: run.fun) for pair in rivals]

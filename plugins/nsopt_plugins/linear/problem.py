@@ -1,13 +1,13 @@
-"""Linear regression with any loss: least absolute deviations, quantile regression, ridge."""
+"""The linear regression problem and its derivatives."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.curvature import Curvature
-from nsopt.hooks import Factories, hookimpl
 from nsopt.loss import Loss
 from nsopt.regression import RegressionProblem, extended_columns
 from nsopt.residual import ALL_ROWS, Linearization, Rows
+from nsopt.solver import Solver
 from nsopt.validation import Array, check_number
 
 _BATCH = 2048  # samples, few enough to stay in the cache
@@ -44,6 +44,12 @@ class LinearProblem(RegressionProblem):
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
         return _LinearMap(self._design[:, rows], x, self.targets[rows])
 
+    def default_solver(self) -> str | Solver:
+        from nsopt_plugins.linear.screening import Screening, suits_screening  # imports this module
+
+        usual = super().default_solver()
+        return Screening() if usual == "newton" and suits_screening(self) else usual
+
     def outputs(self, x: Array, inputs: Array) -> Array:
         return _apply(x, self._design_of(inputs))
 
@@ -79,8 +85,3 @@ class _LinearMap(Linearization):
 
 def _apply(x: Array, design: Array) -> Array:
     return (x.reshape(-1, len(design)) @ design).T
-
-
-@hookimpl
-def nsopt_problems() -> Factories:
-    return {"linear": LinearProblem}
