@@ -160,7 +160,8 @@ class ResidualProblem(Problem):
     def _unbalanced_slope(self, local: Linearization) -> float:
         """How steep the objective would be if the samples all pulled one way."""
         sides = np.sign(local.pushforward(np.sqrt(np.arange(2.0, self.dimension + 2))))
-        pulls = self.weights[:, None] * np.abs(self.loss.subgradient(local.residuals))
+        off_kinks = np.where(local.residuals == 0, 1e-100, local.residuals)
+        pulls = self.weights[:, None] * np.abs(self.loss.subgradient(off_kinks))
         return float(np.linalg.norm(local.pullback(sides * pulls)))
 
     def as_point(self, x: ArrayLike) -> Array:

@@ -6,6 +6,7 @@ forms override the rest.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -167,19 +168,27 @@ class LinearImage(ConvexSet):
         middle, varies = self.source.element_and_extent()
         if not varies.any():
             return self.linear_map.apply(middle)
-        if varies.sum() <= vector.size <= _LARGEST_MATRIX // varies.sum():
-            columns = [self._column(index) for index in np.flatnonzero(varies)]
+        if vector.size * varies.sum() <= _LARGEST_MATRIX:
             miss = (vector - self.linear_map.apply(middle)).ravel()
             wanted = middle.copy()
-            wanted[varies] += lstsq(np.transpose(columns), miss, lapack_driver="gelsy")[0]
+            wanted[varies] += lstsq(self._matrix(varies), miss, lapack_driver="gelsy")[0]
             if np.array_equal(self.source._project(wanted), wanted):
                 return self.linear_map.apply(wanted)
         return super()._project(vector)
 
-    def _column(self, index: np.intp) -> Array:
-        unit = np.zeros(self.source.shape)
-        unit.flat[index] = 1
-        return self.linear_map.apply(unit).ravel()
+    def _matrix(self, varies: NDArray[np.bool_]) -> Array:
+        """The map's matrix for the marked entries, built by columns or by rows, the fewer."""
+        columns, rows = np.flatnonzero(varies), range(math.prod(self.shape))
+        if len(columns) <= len(rows):
+            images = [self.linear_map.apply(_unit(varies.shape, index)) for index in columns]
+            return np.reshape(images, (len(columns), -1)).T
+        return np.array([self.linear_map.adjoint(_unit(self.shape, row))[varies] for row in rows])
 
     def __repr__(self) -> str:
         return f"LinearImage(shape={self.shape}, of {self.source!r})"
+
+
+def _unit(shape: tuple[int, ...], index: int) -> Array:
+    unit = np.zeros(shape)
+    unit.flat[index] = 1
+    return unit

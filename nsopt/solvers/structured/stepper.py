@@ -29,7 +29,6 @@ class NewtonStepper(Stepper):
         self._warm_up_iterations = warm_up
         self._path: _Path | None = None
         self._restarts = 0
-        self.asked_for_minimum = False
 
     def ask(self) -> Array | Status:
         if self._warm_up is not None:

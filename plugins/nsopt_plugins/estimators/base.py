@@ -36,8 +36,6 @@ from nsopt_plugins.estimators.scaling import Scaling
 from nsopt_plugins.estimators.training import Trainer, one_thread
 from nsopt_plugins.estimators.weight_decay import STRATEGIES
 
-_LEAST_FLAGGED = 1e-6  # target scales: below it a fit is exact
-
 
 class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """The base of the robust estimators.
@@ -57,6 +55,8 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
 
     #: The estimator's name in a model file.
     format_name: ClassVar[str]
+    #: How closely the model can follow noise-free targets, as a share of their scale.
+    _resolution: ClassVar[float]
 
     loss: str | Loss
     beta: float | str
@@ -154,7 +154,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         residuals = self._outputs(inputs) - targets
         self.residuals_ = residuals.reshape(y.shape)
         self.outliers_ = flag_outliers(
-            residuals / scaling.scale, weights > 0, len(fit.results[0].x), _LEAST_FLAGGED
+            residuals / scaling.scale, weights > 0, len(fit.results[0].x), self._resolution
         )
 
     def _record(self, fit: Fit) -> None:

@@ -44,6 +44,7 @@ class RobustLinearRegressor(RobustRegressor):
     """
 
     format_name = "linear"
+    _resolution = 1e-6
 
     def __init__(
         self,

@@ -64,6 +64,7 @@ class RobustMLPRegressor(RobustRegressor):
     """
 
     format_name = "mlp"
+    _resolution = 1e-2
     _network: Network
 
     def __init__(

@@ -7,15 +7,17 @@ from sklearn.neighbors import NearestNeighbors
 from nsopt.loss import Loss
 from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
+from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
 
 _CUTOFF = 4.0  # standard deviations of the noise
 _NEIGHBOURS, _MOST_NEIGHBOURS = 4, 20_000
+_LEAST_DROPPED = 0.5  # times the targets' scale or the prediction, whichever is larger
 _GAP = 20.0  # the ratio of a wild input to the next smaller one
 
 
 def flag_outliers(
-    residuals: Array, counts: NDArray[np.bool_], parameters: int, least: float
+    residuals: Array, counts: NDArray[np.bool_], parameters: int, least: float | Array
 ) -> NDArray[np.bool_]:
     """The rows whose scaled residuals stand out from those of the rows that count.
 
@@ -26,10 +28,20 @@ def flag_outliers(
     sizes = row_norms(residuals - np.median(residuals[counts], axis=0), np.inf)
     through = min(parameters / outputs / counts.sum(), 0.3)
     noise = MAD_TO_DEVIATION * np.quantile(sizes[counts], (1 + through) / 2, method="lower")
-    return sizes > max(_CUTOFF * noise, least)
+    is_outlier: NDArray[np.bool_] = sizes > np.maximum(_CUTOFF * noise, least)
+    return is_outlier
 
 
-def echoed_by_neighbours(
+def rows_to_drop(samples: Samples, residuals: Array) -> NDArray[np.bool_]:
+    """The outliers of a first fit, but for those whose miss may be the model's own fault."""
+    reach = np.maximum(row_norms(samples.targets + residuals, np.inf), 1)
+    dropped = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED * reach)
+    if dropped.any():
+        dropped[dropped] = ~_echoed_by_neighbours(samples.inputs, residuals, dropped)
+    return dropped
+
+
+def _echoed_by_neighbours(
     inputs: Array, residuals: Array, suspects: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """For each suspect row, whether most of the rows nearest to it are missed the same way.

@@ -8,11 +8,10 @@ from nsopt.result import Result
 from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
 from nsopt_plugins.estimators.outliers import (
-    echoed_by_neighbours,
-    flag_outliers,
     is_robust_and_symmetric,
     pull_in,
     pull_is_harmless,
+    rows_to_drop,
 )
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.training import Trainer
@@ -20,9 +19,8 @@ from nsopt_plugins.estimators.weight_decay import STRATEGIES, Choice, fix
 
 PILOT_ROWS = 4000  # β and the starts are chosen on at most this many
 FAR = 1e4  # target scales: beyond it one loss starts to swamp the others' digits
-_ENSEMBLE_ROWS = 50_000  # the members times the rows: more data need fewer members
+_ENSEMBLE_WORK = 3e9  # members × rows × weights²: a large fit gets fewer members
 _NEAR_BEST = 0.1
-_LEAST_DROPPED = 0.5  # target scales: a smaller miss may be the model's own, and does no harm
 
 
 @dataclass(frozen=True)
@@ -73,9 +71,7 @@ class Recipe:
         if self.drop_outliers and is_robust_and_symmetric(trainer.loss, samples.targets.shape[1]):
             problem = trainer.problem(samples, choice.beta)
             residuals = np.median([problem.residuals(x) for x in choice.points], axis=0)
-            dropped = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED)
-            if dropped.any():
-                dropped[dropped] = ~echoed_by_neighbours(samples.inputs, residuals, dropped)
+            dropped = rows_to_drop(samples, residuals)
             if dropped.any():
                 samples = samples[~dropped]
                 choice = self._choose(trainer, samples[:PILOT_ROWS], choice)
@@ -96,11 +92,14 @@ class Recipe:
         if isinstance(self.beta, str) and not self.is_convex:
             jobs = [(pilot, x) for x in trainer.starts(pilot, beta, self.starts)]
             fits += trainer.rough(jobs, beta, cold=True)
-        most = min(self.starts, max(_ENSEMBLE_ROWS // len(samples), 1)) if self.ensemble else 1
+        size = len(fits[0].x)
+        affordable = max(int(_ENSEMBLE_WORK / (len(samples) + size) / size**2), 1)
+        most = min(self.starts, affordable) if self.ensemble else 1
         if isinstance(self.beta, str):
             beta *= len(pilot) / len(samples)
         jobs = [(samples, fit.x) for fit in _near_best(fits)[:most]]
-        return Fit(_near_best(trainer.exact(jobs, beta)), beta, choice.scores)
+        fits = _near_best(trainer.exact(jobs, beta))
+        return Fit([fit for fit in fits if fit.success] or fits, beta, choice.scores)
 
 
 def _first_bound(trainer: Trainer, samples: Samples) -> float:

@@ -16,12 +16,14 @@ from nsopt.registry import make_initializer
 from nsopt.regression import RegressionProblem
 from nsopt.result import Result
 from nsopt.solver import Solver
+from nsopt.solvers.methods import BFGS
 from nsopt.solvers.structured import Newton
 from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.mlp import MLPProblem
 
 _WARM_UP, _NEWTON_STEPS = 150, 10  # of a rough fit
+_MOST_ROUGH_VARIABLES = 400  # beyond which BFGS makes a rough fit sooner
 Job = tuple[Samples, Array]
 
 
@@ -51,6 +53,9 @@ class Trainer:
             samples.inputs, samples.targets, loss=self.loss, beta=beta, weights=samples.weights
         )
 
+    def losses(self, samples: Samples, x: Array) -> Array:
+        return self.loss.value(self.problem(samples, 0.0).residuals(x))
+
     def starts(self, samples: Samples, beta: float, count: int) -> list[Array]:
         problem = self.problem(samples, beta)
         if self.initializer is None and problem.x0 is not None:
@@ -63,10 +68,11 @@ class Trainer:
         problem = self.problem(jobs[0][0][:1], beta)
         if not cold and isinstance(problem, MLPProblem):
             jobs = [(samples, problem.network.revive(x, self.rng)) for samples, x in jobs]
-        if self.method is None and problem.default_solver() == "newton":
+        is_small = problem.dimension <= _MOST_ROUGH_VARIABLES or problem.is_affine
+        if self.method is None and problem.default_solver() == "newton" and is_small:
             warm_up = _WARM_UP if cold and problem.is_well_scaled else 0
             return self._run(jobs, beta, Newton(warm_up), warm_up + _NEWTON_STEPS)
-        return self._run(jobs, beta, self.method, 300 if cold else 100)
+        return self._run(jobs, beta, self.method or BFGS(), 300 if cold else 60)
 
     def exact(self, jobs: Sequence[Job], beta: float) -> list[Result]:
         """Fits that go on from other fits until their certificates hold."""

@@ -5,7 +5,6 @@ All walk down one grid of `β = strength / rows`, since the best β falls as the
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -14,11 +13,11 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.training import Trainer
 
-_STRENGTHS = 10 ** np.arange(2.5, -5.1, -0.5)
-_SURELY_TRIED = 7  # a network stays flat or linear at first, which must not end the walk
+_STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
+_RUGGED = 0.5  # below this strength a network is no longer nearly linear, and has many minima
 _PATIENCE = 2
-_TIE = 0.005
-_RUGGED = 0.5  # below this strength a network has many minima
+_TIE = 0.007  # as a share of the typical loss
+_NEGLIGIBLE = 1e-3  # target scales
 _FOLDS = 5
 _SCATTER = 0.1
 
@@ -42,41 +41,38 @@ def cross_validate(
     folds = [samples.numbers % _FOLDS == fold for fold in np.unique(samples.numbers % _FOLDS)]
     if len(folds) < 2:
         return fix(trainer, samples, starts, 1 / len(samples))
-    parts = [samples[~held] for held in folds]
-    betas = _STRENGTHS / len(samples)
+    parts, tests = [samples[~held] for held in folds], [samples[held] for held in folds]
+    betas, walk = _STRENGTHS / len(samples), _Walk(trainer, samples.targets.shape[1])
     if earlier is None:
         points = [trainer.starts(part, betas[0], 1)[0] for part in parts]
-        surely = _SURELY_TRIED
     else:
-        betas, points, surely = betas[betas < 5 * earlier.beta], earlier.points, 0
-    scores, fits = {}, {}
+        betas, points = betas[betas < 5 * earlier.beta], earlier.points
     for beta in betas:
+        is_rugged = beta * len(samples) < _RUGGED
         runs = trainer.rough(list(zip(parts, cycle(points))), beta, cold=False)
-        for _ in range(starts // _FOLDS - 1 if beta * len(samples) < _RUGGED else 0):
+        for _ in range(starts // _FOLDS - 1 if is_rugged else 0):
             jobs = [(part, trainer.starts(part, beta, 1)[0]) for part in parts]
             rivals = zip(runs, trainer.rough(jobs, beta, cold=True), strict=True)
             runs = [min(pair, key=lambda run: run.fun) for pair in rivals]
-        points = fits[beta] = [run.x for run in runs]
-        losses = map(partial(_total_loss, trainer), (samples[held] for held in folds), points)
-        scores[beta] = sum(losses) / samples.weights.sum()
-        if _has_passed_best(scores, surely):
+        points = [run.x for run in runs]
+        walk.add(beta, points, list(zip(tests, points, strict=True)))
+        if walk.has_passed_best() and (earlier or is_rugged):
             break
-    return Choice(_best_beta(scores), fits[_best_beta(scores)], scores)
+    return walk.best()
 
 
 def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choice | None) -> Choice:
     """The paper's section 4.2: train on one half, and keep the least loss on the other."""
-    held = np.arange(len(samples)) % 2 == 1
-    if not held.any():
+    if len(samples) < 2:
         return fix(trainer, samples, starts, 1.0)
-    scores, fits = {}, {}
+    part, test, walk = samples[::2], samples[1::2], _Walk(trainer, samples.targets.shape[1])
     for beta in _STRENGTHS / len(samples):
-        fits[beta] = fix(trainer, samples[~held], starts, beta).points
-        losses = [_total_loss(trainer, samples[held], x) for x in fits[beta]]
-        scores[beta] = min(losses) / samples.weights[held].sum()
-        if _has_passed_best(scores, _SURELY_TRIED):
+        points = fix(trainer, part, starts, beta).points
+        best = min(points, key=lambda x: test.weights @ trainer.losses(test, x))
+        walk.add(beta, points, [(test, best)])
+        if walk.has_passed_best() and beta * len(samples) < _RUGGED:
             break
-    return Choice(_best_beta(scores), fits[_best_beta(scores)], scores)
+    return walk.best()
 
 
 def watch_penalty(
@@ -88,14 +84,14 @@ def watch_penalty(
     of its mean, and the choice is the last β before that exceeds a tenth.
     """
     scores: dict[float, float] = {}
+    is_penalised = trainer.problem(samples[:1], 1.0).decay
     steady = None
     for beta in _STRENGTHS / len(samples):
         choice = fix(trainer, samples, max(starts, 5), beta)
-        decay = trainer.problem(samples[:1], 1.0).decay
-        sizes = [decay @ x**2 for x in choice.points]
+        sizes = [is_penalised @ x**2 for x in choice.points]
         # Weights that have decayed to nothing scatter only by rounding.
-        scores[beta] = float(np.std(sizes)) / max(float(np.mean(sizes)), 0.1)
-        if steady and scores[beta] > _SCATTER:
+        scores[float(beta)] = scatter = float(np.std(sizes)) / max(float(np.mean(sizes)), 0.1)
+        if steady and scatter > _SCATTER:
             return Choice(steady.beta, steady.points, scores)
         steady = choice
     return Choice(choice.beta, choice.points, scores)
@@ -114,16 +110,31 @@ STRATEGIES: dict[str, Callable[[Trainer, Samples, int, Choice | None], Choice]] 
 }
 
 
-def _total_loss(trainer: Trainer, samples: Samples, x: Array) -> float:
-    return float(samples.weights @ trainer.loss.value(trainer.problem(samples, 0).residuals(x)))
+class _Walk:
+    """The fits along the grid, and their mean losses on rows that they have not seen."""
 
+    def __init__(self, trainer: Trainer, outputs: int) -> None:
+        self._trainer = trainer
+        self._points: dict[float, list[Array]] = {}
+        self._scores: dict[float, float] = {}
+        self._typical_loss = np.inf
+        self._least_tie = float(trainer.loss.value(np.full((1, outputs), _NEGLIGIBLE))[0])
 
-def _best_beta(scores: dict[float, float]) -> float:
-    """The largest β that scores about as well as any: a smaller one only makes the fit harder."""
-    least = min(scores.values())
-    return max(beta for beta, score in scores.items() if score <= least + _TIE * abs(least))
+    def add(self, beta: float, points: list[Array], tests: list[tuple[Samples, Array]]) -> None:
+        losses = np.concatenate([self._trainer.losses(test, x) for test, x in tests])
+        weights = np.concatenate([test.weights for test, _ in tests])
+        self._points[beta] = points
+        self._scores[float(beta)] = float(np.average(losses, weights=weights))
+        # Outliers add the same to every score, so they must not widen what counts as a tie.
+        capped = np.minimum(np.abs(losses), np.quantile(np.abs(losses), 0.75))
+        self._typical_loss = min(self._typical_loss, float(np.average(capped, weights=weights)))
 
+    def best(self) -> Choice:
+        """The largest β that scores about as well as any: a smaller one only makes fits harder."""
+        good_enough = min(self._scores.values()) + max(_TIE * self._typical_loss, self._least_tie)
+        beta = max(beta for beta, score in self._scores.items() if score <= good_enough)
+        return Choice(beta, self._points[beta], self._scores)
 
-def _has_passed_best(scores: dict[float, float], surely_tried: int) -> bool:
-    since_best = sum(beta < _best_beta(scores) for beta in scores)
-    return len(scores) >= surely_tried and since_best >= _PATIENCE
+    def has_passed_best(self) -> bool:
+        best = self.best().beta
+        return sum(beta < best for beta in self._scores) >= _PATIENCE
