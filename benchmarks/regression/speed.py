@@ -46,8 +46,8 @@ def quantile_regression(samples: int, features: int) -> None:
         )
         least = dual_bound(design, y, model.residuals_, tau)
         print(
-            f"{samples} x {features}, tau {tau}: {ours:.3f} s, {theirs / ours:.1f} times as fast as "
-            f"statsmodels; above the dual bound by {value / least - 1:.0e} "
+            f"{samples} x {features}, tau {tau}: {ours:.3f} s, {theirs / ours:.1f} times as fast "
+            f"as statsmodels; above the dual bound by {value / least - 1:.0e} "
             f"(statsmodels: {rival / least - 1:.0e})"
         )
 

@@ -178,7 +178,7 @@ class LinearImage(ConvexSet):
 
     def _matrix(self, varies: NDArray[np.bool_]) -> Array:
         """The map's matrix for the marked entries, built by columns or by rows, the fewer."""
-        columns, rows = np.flatnonzero(varies), range(math.prod(self.shape))
+        columns, rows = np.flatnonzero(varies).tolist(), range(math.prod(self.shape))
         if len(columns) <= len(rows):
             images = [self.linear_map.apply(_unit(varies.shape, index)) for index in columns]
             return np.reshape(images, (len(columns), -1)).T

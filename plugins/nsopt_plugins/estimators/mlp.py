@@ -44,7 +44,7 @@ class RobustMLPRegressor(RobustRegressor):
         scaling: "robust", or the paper's "min-max", which a single outlier can spoil.
         initializer: A registered initializer's name, or an initializer.
         starts: How many networks to train.
-        ensemble: Whether to take the median of those whose objective is near the best, or keep only the best.
+        ensemble: Whether to predict the median of the near-best ones, or keep only the best.
         drop_outliers: Whether to train again without the rows that a first fit misses by far.
             It applies to losses that are robust and symmetric, so not to squares or quantiles.
         method: A solver or its name. The default is the structured solver wherever it applies.
