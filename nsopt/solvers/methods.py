@@ -8,15 +8,28 @@ import numpy as np
 from nsopt.solver import FEATURES, Solver, Stepper, Task
 from nsopt.validation import check_count, check_number, unknown_name
 
+_BACKENDS = ("active-set", "daqp", "cvxpy")
+
 
 @dataclass(frozen=True)
 class Auto(Solver):
-    """A variable-metric bundle method that needs no tuning: the default."""
+    """A variable-metric bundle method that needs no tuning: the default.
+
+    With cvxpy constraints or a convex term it runs `proximity-bundle`, which keeps them exact.
+
+    Attributes:
+        bundle_size: The most cuts kept. The default starts small, for cheap iterations. If calls
+            are costly, the number of variables plus 10 saves some.
+        backend: Which solves the subproblem first: nsopt's warm-started "active-set" method,
+            "daqp" or "cvxpy". DAQP, then cvxpy, takes over any subproblem that it fails on.
+    """
 
     honours: ClassVar[frozenset[str]] = FEATURES
     bundle_size: int | None = None
+    backend: str = "active-set"
 
     def __post_init__(self) -> None:
+        _check_backend(self.backend)
         if self.bundle_size is not None:
             check_count("bundle_size", self.bundle_size, least=3)
 
@@ -25,7 +38,7 @@ class Auto(Solver):
             return ProximityBundle(bundle_size=self.bundle_size).start(task)
         from nsopt.solvers.bundle.variable_metric import VariableMetricStepper
 
-        return VariableMetricStepper(task, self)
+        return VariableMetricStepper(task, self.bundle_size, self.backend)
 
 
 @dataclass(frozen=True)
@@ -33,8 +46,7 @@ class ProximityBundle(Solver):
     """The proximity control bundle method of Mäkelä and Neittaanmäki.
 
     Attributes:
-        backend: "cvxpy" or "daqp": which solves the quadratic subproblem. The other takes over
-            any subproblem that it fails on.
+        backend: Which solves the quadratic subproblem first: "cvxpy", "daqp" or "active-set".
         solver: The solver that cvxpy calls.
         bundle_size: The most cuts kept. The default is twice the dimension plus 10, up to 100.
         locality_weight: γ in the locality measure `max(|linearisation error|, γ distance²)`.
@@ -48,8 +60,7 @@ class ProximityBundle(Solver):
     locality_weight: float | None = None
 
     def __post_init__(self) -> None:
-        if self.backend not in ("cvxpy", "daqp"):
-            raise ValueError(unknown_name("backend", self.backend, ("cvxpy", "daqp")))
+        _check_backend(self.backend)
         if self.backend == "cvxpy" or self.solver != ProximityBundle.solver:
             from nsopt.subproblem.cvxpy_backend import check_solver_name
 
@@ -84,3 +95,8 @@ class BFGS(Solver):
         from nsopt.solvers.bfgs import BFGSStepper
 
         return BFGSStepper(task, self.memory)
+
+
+def _check_backend(backend: str) -> None:
+    if backend not in _BACKENDS:
+        raise ValueError(unknown_name("backend", backend, _BACKENDS))

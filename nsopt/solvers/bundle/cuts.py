@@ -6,7 +6,7 @@ import numpy as np
 
 from nsopt.payload import combine
 from nsopt.solvers.bundle import kernels
-from nsopt.solvers.bundle.kernels import ERROR, IDLE
+from nsopt.solvers.bundle.kernels import DRIFT, ERROR, IDLE
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.subproblem import FREE, Model
 from nsopt.validation import Array
@@ -94,10 +94,12 @@ class Bundle:
         row = int(idle.argmax()) if idle.any() else -1
         self._write(row, subgradient, component, (error, 0, 0, 0, 0, 0), payload)
 
-    def compare(self, offset: Array, changes: Array, noise: float, drift: float | None) -> float:
-        """Hold the cuts against the values at a trial point, and return the concavity seen.
+    def compare(
+        self, offset: Array, changes: list[float], noise: float, drift: float | None
+    ) -> tuple[float, float]:
+        """Hold the cuts against each component's change in value at a trial point.
 
-        With a `drift`, the centre moves there. `changes` has each component's change, then 0.
+        With a `drift`, the centre moves there. Returns the offset's length and the concavity seen.
         """
         return kernels.compare_rows(
             self._subgradients,
@@ -105,7 +107,7 @@ class Bundle:
             self._components,
             self.weights,
             offset,
-            changes,
+            np.array([*changes, 0.0]),  # the last is that of the component FREE
             noise,
             -1.0 if drift is None else drift,
         )
@@ -126,7 +128,7 @@ class Bundle:
         """Multiply one component of the function by a positive factor."""
         for row in np.flatnonzero(self.components == component):
             self._subgradients[row] *= factor
-            self._facts[row, ERROR] *= factor
+            self._facts[row, [ERROR, DRIFT]] *= factor
             self._rescale(row)
 
     def payload(self, component: int) -> Any:

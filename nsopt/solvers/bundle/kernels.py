@@ -58,8 +58,8 @@ def compare_rows(
     changes: Array,
     noise: float,
     drift: float,
-) -> float:
-    """The most negative curvature that the values at a trial point prove, as a positive number.
+) -> tuple[float, float]:
+    """The offset's length, and the most concave curvature that the values there prove.
 
     If `drift` is not negative, the trial point becomes the centre.
     """
@@ -75,7 +75,7 @@ def compare_rows(
         if drift >= 0:
             fact[ERROR], fact[DISTANCE] = error, distance
             fact[DRIFT] += fact[ESTIMATED] * drift
-    return concavity
+    return length, concavity
 
 
 @jit

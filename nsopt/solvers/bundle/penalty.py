@@ -1,52 +1,98 @@
-"""Nonlinear constraints as one more component of the objective: an exact penalty.
+"""Nonlinear constraints as the last component of the objective: an exact penalty.
 
 The penalty is `weight * max(0, excesses / scales)`. Every constraint near that maximum gives a
 cut of its own, so the subproblem sees their linearisations, as in sequential quadratic
-programming. Any weight above the sum of the multipliers makes the minimisers the constrained ones.
+programming. Any weight above the sum of the multipliers makes the minimisers the constrained
+ones, but a far higher one turns a curved constraint into a narrow valley. So it is steered both
+ways.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
-from nsopt.solver import Evaluation
+from nsopt.solver import Answer, Evaluation
+from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.validation import Array
 
 _MOST_CUTS = 100
+_HOPELESS = 1e12  # times the first weight
 
 
 class Penalty:
-    def __init__(self, start: Evaluation) -> None:
+    """A cut's payload holds its constraint's share, so the aggregate's holds the multipliers."""
+
+    def __init__(self, start: Evaluation, bundle: Bundle) -> None:
         assert start.normals is not None
         assert start.excesses is not None
-        # A flat constraint at the start is measured by how far it is from its limit.
+        # A constraint that is flat at the start is measured by how far it is from its limit.
         flat = 1e-2 * np.abs(start.excesses) / (1 + np.linalg.norm(start.x))
         lengths = np.maximum(np.linalg.norm(start.normals, axis=1), flat)
         self._scales: Array = np.where(lengths > 0, lengths, 1.0)
-        self.weight = self.first_weight = float(np.linalg.norm(start.subgradient)) or 1.0
+        self._weight = float(np.linalg.norm(start.subgradient)) or 1.0
+        self._least, self._most = self._weight / _HOPELESS, self._weight * _HOPELESS
+        self._bundle, self._component = bundle, bundle.count - 1
+        bundle.add_exact(0 * start.x, self._component, self.value(start), {})
 
     def value(self, point: Evaluation) -> float:
         return float(self._pieces(point).max(initial=0.0))
 
-    def cuts(
-        self, point: Evaluation, reach: float
-    ) -> Iterator[tuple[float, Array, dict[int, Array]]]:
-        """Each piece that a step of length `reach` could make the largest.
-
-        Its value and subgradient come with a payload that combines into the multipliers.
-        """
+    def cuts(self, point: Evaluation, reach: float) -> list[Answer]:
+        """The pieces that a step of length `reach` could make the largest."""
         assert point.normals is not None
-        pieces, factors = self._pieces(point), self.weight / self._scales
+        pieces, factors = self._pieces(point), self._weight / self._scales
         rises = reach * factors * np.linalg.norm(point.normals, axis=1)
         near = np.flatnonzero(pieces + rises >= pieces.max(initial=0.0))
-        for row in near[np.argsort(-pieces[near])][: min(_MOST_CUTS, 2 * point.x.size + 2)]:
-            yield pieces[row], factors[row] * point.normals[row], {row: 1 / self._scales[row]}
+        rows = near[np.argsort(-pieces[near])][: min(_MOST_CUTS, 2 * point.x.size + 2)]
+        return [
+            Answer(pieces[row], factors[row] * point.normals[row], {row: 1 / self._scales[row]})
+            for row in rows
+        ]
 
-    def multipliers(self, payload: dict[int, float]) -> Array:
+    def lower_false_cuts(self, centre: Evaluation) -> None:
+        """Mirror each cut that lies above its own constraint, which the maximum may hide."""
+        assert centre.excesses is not None
+        bundle, level = self._bundle, self.value(centre)
+        for row in np.flatnonzero(bundle.components == self._component):
+            shares = bundle.payloads[row]
+            own = self._weight * sum(share * centre.excesses[at] for at, share in shares.items())
+            bundle.errors[row] += 2 * max(level - bundle.errors[row] - own, 0)
+
+    def multipliers(self) -> Array:
+        shares = self._bundle.payload(self._component)
         multipliers = np.zeros(len(self._scales))
-        multipliers[list(payload)] = list(payload.values())
-        return self.weight * multipliers
+        multipliers[list(shares)] = list(shares.values())
+        return self._weight * multipliers
+
+    def gain(self, direction: Array, localities: Array) -> float:
+        """How far the penalty's model falls along `direction`."""
+        rows = self._bundle.components == self._component
+        return -float(np.max(self._bundle.subgradients[rows] @ direction - localities[rows]))
+
+    def steer(self, gain: float, decrease: float, may_lower: bool) -> bool:
+        """Double or halve the weight if the last subproblem calls for it, and say if it did."""
+        bundle = self._bundle
+        rows = bundle.components == self._component
+        weights, normals = bundle.weights[rows], bundle.subgradients[rows]
+        gross = weights @ np.linalg.norm(normals, axis=1)
+        # The two sides of an equality cancel, and only what is left holds the objective back.
+        used = (1 - weights[0]) * np.linalg.norm(weights @ normals) / gross if gross else 0.0
+        if used > 0.8 and gain < decrease / 2 and self._weight < self._most:
+            self._multiply(2)
+        elif may_lower and used < 0.1 and weights[0] < 0.5 and self._weight > self._least:
+            self._multiply(0.5)
+        else:
+            return False
+        return True
+
+    def escalate(self) -> bool:
+        """The minimum is infeasible: raise the weight for good, unless that is hopeless."""
+        self._multiply(10)
+        self._least = self._weight
+        return self._weight < self._most
+
+    def _multiply(self, factor: float) -> None:
+        self._weight *= factor
+        self._bundle.multiply(self._component, factor)
 
     def _pieces(self, point: Evaluation) -> Array:
         assert point.excesses is not None
-        return self.weight * point.excesses / self._scales
+        return self._weight * point.excesses / self._scales

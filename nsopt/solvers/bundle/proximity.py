@@ -79,8 +79,8 @@ class ProximityStepper(BundleStepper):
             if self._certificate.holds:
                 if self._needs_confirming():
                     continue
-                if (verdict := self._verdict_at_minimum()) is not None:
-                    return verdict
+                if (verdict := self._at_minimum()) is not False:
+                    return None if verdict is True else verdict
             elif step.inexactness > _USABLE:
                 return self._after_failed_subproblem()
             elif step.decrease > self._tolerance / 10:

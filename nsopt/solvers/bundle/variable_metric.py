@@ -1,160 +1,170 @@
+"""The variable-metric bundle method behind `method="auto"`.
+
+It is a proximal bundle method with no line search: every call gives a cut. After each call the
+space is dilated along (new subgradient - aggregate subgradient), as in Shor's r-algorithm, but
+only as far as the secant condition asks. The metric so remembers the kinks and the curvature
+that a small bundle cannot hold.
+
+A short step proves nothing, since the step size may just be small. So once the predicted
+decrease is within the tolerance, the step size is stretched far beyond any that the run has
+used, and the run ends only if the prediction stays within the tolerance there too.
+"""
+
+import math
+
 import numpy as np
 
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
-from nsopt.solvers.bundle.metric import Metric
-from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper
+from nsopt.solvers.bundle.metric import Metric, equilibrating_diagonal
+from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.stopping import certify_cut
 from nsopt.subproblem import FREE
+from nsopt.validation import Array
 
-
-class P:
-    m = 20
-    big = 1000
-    kap = 0.01
-    kapn = 0.01
-    gam = 1.0
-    rho = 0.05
-    rmax = 4.0
-    sec = 1.0
-    good = 0.5
-    upmax = 4.0
-    up = 1.0
-    bad = 10.0
-    down = 0.5
-    ncdown = 0.5
-    nd = 0.0
-    pw = 1.0
-    stretch = 10.0
-    rounds = 8
-    safety = 1.0
-    mem = 50
-    dense = 2000
-    ndl = 0.1
-    switch = 300
-    lag = 1
-    lower = 0
-    qp = "active-set"
-    trace = 0
-    first = 1.0
+_LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
+_MEMORY = 50
+_DRIFT_WEIGHT = 0.01
+_STRONGEST_DILATION = 0.05  # of the squared length
+_FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
+_EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
+_CLIPPING_ITERATIONS = 300
+_STRETCH = 100.0
+_MOST_STRETCHES = 30
+_HARD_GROWTH = 0.2
+_LIMITED_SHRINK = 0.05
 
 
 class VariableMetricStepper(BundleStepper):
-    def __init__(self, task: Task, options) -> None:
-        start = task.start
-        n = start.x.size
-        self._concavity = 0
+    def __init__(self, task: Task, bundle_size: int | None, backend: str) -> None:
+        start, dimension = task.start, task.start.x.size
+        self._memory = _MEMORY if dimension > _LARGEST_DENSE else None
         self._recovers = start.parts[0].payload is not None
-        rich = task.constraints or len(start.parts) > 1 or self._recovers
-        capacity = options.bundle_size or (
-            min(2 * n + 30 * len(start.parts), P.big, 20 + 10**7 // n)
-            if rich
-            else min(P.m, 2 * n + 10)
-        )
-        super().__init__(task, int(capacity), P.qp, "CLARABEL")
-        self._step_size *= P.first
-        self._limited = n > P.dense
+        # A full bundle holds as many cuts as can meet in a kink, within limits of time and memory.
+        full = min(2 * dimension, 1000, 20 + 4_000_000 // dimension) + 30 * len(start.parts)
+        self._full_size = bundle_size or full
+        small = min(20 if self._memory else 20 + dimension // 20, 2 * dimension + 10)
+        structured = task.constraints or len(start.parts) > 1 or self._recovers
+        super().__init__(task, bundle_size or (full if structured else small), backend, "CLARABEL")
         if not self._finder.clips:
-            self._bundle.use_metric(Metric(n, P.mem if self._limited else None))
-        self._largest = self._step_size
-        self._goal = np.inf
-        self._anchor = np.inf
-        self._rounds = 0
-        self._idle = 0
-        self._error = np.inf
-        self._back = False
-        self._mark = start.value
-        self._nonconvex = False
+            self._bundle.use_metric(Metric(np.ones(dimension), self._memory))
+        self._first_subgradients = [start.subgradient]
+        self._largest_step_size = self._step_size
+        self._stretch_goal = self._stretch_value = self._error = math.inf
+        self._stretches = 0
 
-    def _locality_weights(self):
-        return P.gam * self._concavity, P.kapn if self._concavity else P.kap
+    def ask(self) -> Array | Status:
+        status = self._plan()
+        return self._trial() if status is None else status
 
-    def ask(self):
-        if not self._back:
-            if self._finder.clips and self.iterations >= P.switch and not self._limited:
-                self._finder.clips = False
-                self._bundle.use_metric(Metric(self._centre.x.size))
-            status = self._plan()
-            if status is not None:
-                return status
-        return self._trial()
+    def tell(self, evaluation: Evaluation) -> None:
+        step, bundle, step_size = self._step, self._bundle, self._step_size
+        # With constraints, the metric learns from the Lagrangian's subgradients.
+        aggregate, pull = step.subgradient, None
+        if self._task.constraints:
+            cuts = bundle.model(0, 0)
+            aggregate = (cuts.weights * (cuts.components != FREE)) @ cuts.subgradients
+            pull = self._penalty.multipliers() @ evaluation.normals if self._penalty else None
+        outcome = self._absorb(evaluation, step.decrease)
+        self.iterations += 1
+        self._step_size *= self._step_factor(outcome)
+        if bundle.metric and (
+            outcome.achieved <= SERIOUS or np.count_nonzero(step.weights) >= _FEW_CUTS
+        ):
+            scaled = outcome.scaled if pull is None else outcome.scaled + bundle.metric.scale(pull)
+            self._dilate(scaled, aggregate, step_size)
+        self._adapt(evaluation)
 
-    def _plan(self):
-        stretched = False
-        for _ in range(100):
-            step = self._solve()
-            tolerance = self._tolerance
-            self._error = np.inf
-            if step.decrease * P.safety > tolerance:
+    def step_back(self) -> None:
+        self._step_size /= 10
+
+    def certificate(self) -> Certificate:
+        norm = float(np.linalg.norm(self._finder.aggregate()))
+        return Certificate(norm, self._step.error, self._error, self._tolerance)
+
+    def _locality_weights(self) -> tuple[float, float]:
+        return self._concavity, _DRIFT_WEIGHT
+
+    def _plan(self) -> Status | None:
+        """Find a step that is worth a trial, or a reason to stop."""
+        for attempt in range(100):
+            step, tolerance = self._solve(), self._tolerance
+            self._error = max(step.decrease, self._stretched_decrease())
+            if step.decrease > tolerance:
                 return None
-            value = self._centre.value
-            if abs(self._anchor - value) > tolerance:
-                self._anchor, self._goal, self._rounds = value, P.stretch * self._largest, 0
-            if self._step_size >= self._goal:
-                self._error = step.decrease * P.safety
-                if (
-                    self._recovers
-                    and self._rounds < P.rounds
-                    and not certify_cut(
-                        self._task, self._centre, self._finder.aggregate(), step.error
-                    ).holds
-                ):
-                    self._goal *= 10
-                else:
-                    verdict = self._verdict_at_minimum()
-                    if verdict is not None:
-                        return verdict
-                    continue
-            if not stretched:
-                self._rounds += 1
-            stretched = True
-            if self._rounds > P.rounds * 3:
-                return Status.STALLED
+            if abs(self._stretch_value - self._centre.value) > tolerance:
+                self._stretch_value, self._stretches = self._centre.value, 0
+                usual = self._step_size if self._memory else self._largest_step_size
+                self._stretch_goal = _STRETCH * usual
+            if self._step_size >= self._stretch_goal and not self._wants_better_payload():
+                self._error = step.decrease
+                if (verdict := self._at_minimum()) is not False:
+                    return None if verdict is True else verdict
+                continue
+            self._stretches += not attempt
+            if self._stretches > _MOST_STRETCHES:
+                break
             self._step_size *= 10
         return Status.STALLED
 
-    def tell(self, evaluation: Evaluation) -> None:
-        step, t, bundle = self._step, self._step_size, self._bundle
-        self.iterations += 1
-        aggregate = step.subgradient
-        if self._task.constraints:
-            aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.model(
-                0, 0
-            ).subgradients
-        o = self._absorb(evaluation, step.decrease)
-        if P.trace and self.iterations % P.trace == 0:
-            print(
-                self.iterations,
-                f"f {self._centre.value:.10e} ach {o.achieved:.2g} v {step.decrease:.1e} al {step.error:.1e} t {t:.1e} d {np.linalg.norm(self._direction):.1e} gam {self._concavity:.1e} act {(bundle.weights > 0).sum()}/{bundle.size} viol {self._centre.violation:.1e} rho {self._penalty and self._penalty.weight} inex {step.inexactness:.1g}",
-            )
-        if o.achieved > P.good:
-            f = min(P.upmax, max(P.up, 0.5 / max(1 - o.achieved, 1e-9)))
-        elif o.achieved > SERIOUS:
-            f = P.up
-        elif not o.informative:
-            f = P.ncdown
-        elif o.achieved < -P.bad:
-            f = P.down
-        else:
-            f = np.exp(-(P.ndl if self._limited else P.nd) * (step.error / step.decrease) ** P.pw)
-        if o.achieved > SERIOUS:
-            self._largest = max(self._largest, t)
-        self._step_size *= f
-        if bundle.metric:
-            y = o.scaled - aggregate
-            yy = float(y @ y)
-            if yy > 1e-24 * float(o.scaled @ o.scaled):
-                rho = min(max(P.sec * abs(float(y @ step.direction)) / (t * yy), P.rho), P.rmax)
-                if abs(rho - 1) > 0.01:
-                    bundle.dilate(y / yy**0.5, 1 - rho**0.5)
+    def _stretched_decrease(self) -> float:
+        """A bound on the decrease that the model predicts at the stretched step size."""
+        step = self._step
+        stretch = max(_STRETCH * self._largest_step_size / self._step_size, _STRETCH)
+        return step.error + stretch * (step.decrease - step.error)
 
-    def step_back(self):
-        self._step_size *= 0.1
+    def _wants_better_payload(self) -> bool:
+        """A recovered primal point is as infeasible as the aggregate is long in x's own units."""
+        if not self._recovers or self._stretches > _MOST_STRETCHES // 2:
+            return False
+        aggregate = self._finder.aggregate()
+        return not certify_cut(self._task, self._centre, aggregate, self._step.error).holds
 
-    def certificate(self):
-        return Certificate(
-            float(np.linalg.norm(self._finder.aggregate())),
-            self._step.error,
-            self._error,
-            self._tolerance,
-        )
+    def _step_factor(self, outcome: Outcome) -> float:
+        # The share of the predicted decrease that a longer step would add to.
+        pull = 1 - self._step.error / self._step.decrease if self._step.decrease else 0.0
+        if not outcome.informative:
+            return 0.25
+        if outcome.achieved < -5:
+            return 0.5
+        if outcome.achieved <= SERIOUS:
+            # A metric that forgets cannot shrink the steps across many kinks by itself.
+            return math.exp(-_LIMITED_SHRINK * (1 - pull)) if self._memory else 1.0
+        if pull < 0.02:
+            return 1.0
+        self._largest_step_size = max(self._largest_step_size, self._step_size)
+        # The minimum of the parabola through the centre, the predicted slope and the trial.
+        factor = max(0.5 / max(1 - outcome.achieved, 0.125), 1.0)
+        # In a long run, dilations across kinks that were only passed by outpace that growth.
+        is_long = self.iterations > 3 * self._centre.x.size + 20
+        return factor * math.exp(_HARD_GROWTH * pull**4) if is_long else factor
+
+    def _dilate(self, scaled: Array, aggregate: Array, step_size: float) -> None:
+        change = scaled - aggregate
+        square = float(change.dot(change))
+        if square > 1e-24 * float(scaled.dot(scaled)):
+            secant = 1.3 * abs(float(change.dot(self._step.direction))) / (step_size * square)
+            if secant < 1:
+                change /= math.sqrt(square)
+                self._bundle.dilate(change, 1 - math.sqrt(max(secant, _STRONGEST_DILATION)))
+
+    def _adapt(self, evaluation: Evaluation) -> None:
+        """Bring in the costlier means as the run proves to need them."""
+        bundle, dimension = self._bundle, evaluation.x.size
+        if self.iterations <= _EQUILIBRATION < dimension and bundle.metric:
+            self._first_subgradients.append(evaluation.subgradient)
+            if self.iterations == _EQUILIBRATION:
+                self._equilibrate()
+        if self.iterations == _CLIPPING_ITERATIONS and self._finder.clips and not self._memory:
+            self._finder.clips = False
+            bundle.use_metric(Metric(np.ones(dimension)))
+        if self.iterations % (8 * dimension + 100) == 0:
+            bundle.capacity = min(2 * bundle.capacity, self._full_size)
+
+    def _equilibrate(self) -> None:
+        diagonal = equilibrating_diagonal(np.array(self._first_subgradients))
+        self._first_subgradients.clear()
+        if diagonal is not None and self._centre.subgradient.any():
+            self._bundle.use_metric(Metric(diagonal, self._memory))
+            slope = diagonal * self._centre.subgradient
+            self._largest_step_size = self._step_size = self._step.decrease / float(slope @ slope)

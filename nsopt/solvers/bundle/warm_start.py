@@ -1,49 +1,47 @@
 """What one bundle run hands to the next."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from nsopt.solver import Evaluation
+from nsopt.solver import Answer, Evaluation
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.validation import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class WarmStart:
-    """The function's cuts around `x`, where its parts had the values `levels`."""
+    """The function's cuts that were in use, each by its value at the last centre `x`."""
 
-    x: Array = field(repr=False)
-    levels: Array = field(repr=False)
-    subgradients: Array = field(repr=False)
-    errors: Array = field(repr=False)
-    components: Any = field(repr=False)
-    payloads: list[Any] = field(repr=False)
+    x: Array
+    parts: int
+    components: list[int]
+    cuts: list[Answer]
 
     @classmethod
-    def of(cls, bundle: Bundle, x: Array, levels: Array) -> "WarmStart":
-        of_function = (bundle.components >= 0) & (bundle.components < len(levels))
-        rows = np.flatnonzero(of_function & (bundle.weights > 0))
-        cuts = bundle.subgradients[rows], bundle.errors[rows], bundle.components[rows]
-        return cls(x, levels.copy(), *cuts, [bundle.payloads[row] for row in rows])
+    def of(cls, bundle: Bundle, centre: Evaluation) -> "WarmStart":
+        parts = len(centre.parts)
+        rows = np.flatnonzero(np.isin(bundle.components, range(parts)) & (bundle.weights > 0))
+        levels = np.array([part.value + part.gap for part in centre.parts])
+        values = levels[bundle.components[rows]] - bundle.errors[rows]
+        payloads = [bundle.payloads[row] for row in rows]
+        cuts = list(map(Answer, values, bundle.subgradients[rows], payloads))
+        return cls(centre.x, parts, bundle.components[rows].tolist(), cuts)
 
-    def restore(self, bundle: Bundle, start: Evaluation, levels: Array, doubt: float) -> None:
-        """Add the cuts as hints. The function may have changed, so their drift is at least `doubt`."""
-        has_payloads = [each is not None for each in (self.payloads[0], start.parts[0].payload)]
-        if (self.x.shape, len(self.levels), has_payloads[0]) != (
-            start.x.shape,
-            len(levels),
-            has_payloads[1],
-        ):
+    def restore(self, bundle: Bundle, start: Evaluation, doubt: float) -> None:
+        """Add the cuts as mere hints, with a drift of `doubt`: the function may have changed."""
+        mine = self.x.size, self.parts, self.cuts[0].payload is None
+        if mine != (start.x.size, len(start.parts), start.parts[0].payload is None):
             raise ValueError(
                 "warm_start comes from a run with another number of variables or of terms, "
                 "or only one of the two runs has payloads"
             )
-        offset = start.x - self.x
-        changes = (levels - self.levels)[self.components]
-        errors = self.errors + changes - self.subgradients @ offset
-        distance = float(np.linalg.norm(start.x))
-        for cut in zip(self.subgradients, self.components, errors, self.payloads, strict=True):
-            subgradient, component, error, payload = cut
-            bundle.add_cut(subgradient, component, error, distance, doubt, payload)
+        distance = float(np.linalg.norm(start.x)) or 1.0
+        for component, cut in zip(self.components, self.cuts, strict=True):
+            part = start.parts[component]
+            error = part.value + part.gap - cut.value - cut.subgradient @ (start.x - self.x)
+            if error >= -doubt:
+                bundle.add_cut(cut.subgradient, component, error, distance, doubt, cut.payload)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.cuts)} cuts>"
