@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from nsopt.validation import Array
-from nsopt_plugins.location import lockstep, wide
+from nsopt_plugins.location import lockstep, smooth, wide
 from nsopt_plugins.location.kernel import search_each
 from nsopt_plugins.location.samples import Points, precision_of, unmask
 
@@ -64,11 +64,13 @@ def pieces(shape: tuple[int, ...], item_size: int) -> Iterator[Index]:
 def _solve(points: Points, weights: Array, omit: bool) -> Array:
     items, count, dimension = points.shape
     medians = np.zeros((items, dimension))
-    if count > wide.MOST_POINTS or dimension < wide.LEAST_DIMENSIONS:
+    is_wide = count <= wide.MOST_POINTS and dimension >= wide.LEAST_DIMENSIONS
+    is_tall = count >= smooth.LEAST_POINTS and 1 < dimension <= smooth.MOST_DIMENSIONS
+    if not (is_wide or is_tall):
         search_each(points, weights, omit, medians)
         return medians
-    for item in range(items):
-        median = wide.solve_wide(points[item], weights[item], omit)
+    for item, sample in enumerate(zip(points, weights, strict=True)):
+        median = wide.solve_wide(*sample, omit) if is_wide else smooth.solve_smooth(*sample)
         if median is None:
             search_each(points[item, None], weights[item, None], omit, medians[item, None])
         else:

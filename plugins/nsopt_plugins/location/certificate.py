@@ -12,8 +12,8 @@ _BLOCK_ENTRIES = 2**16
 
 
 def rounding_of(centres: Points) -> Any:
-    """How far each centre may lie from the point that it was rounded from."""
-    return _lengths(np.nan_to_num(np.spacing(np.abs(centres)).astype(float)))
+    """How far the input's rounding may move each centre: a few units in its last place."""
+    return 4 * _lengths(np.nan_to_num(np.spacing(np.abs(centres)).astype(float)))
 
 
 @np.errstate(all="ignore")

@@ -1,15 +1,9 @@
 """Runs the search on samples in memory, from a subsample of each to the whole."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
-import numba
 import numpy as np
 
-from nsopt.jit import jit
 from nsopt.validation import Array
-from nsopt_plugins.location.lanes import keep_small
+from nsopt_plugins.location.compiling import entry_point, keep_small
 from nsopt_plugins.location.samples import Points, refuse
 from nsopt_plugins.location.search import MAX_PASSES, advance, restart, unfinished
 from nsopt_plugins.location.state import Search, new_search
@@ -31,26 +25,13 @@ def search_each(
     """
     dimension = points.shape[-1]
     search = search or new_search(dimension, points.dtype)
-    passes = _compiled(points.dtype)(points, weights, omit, medians, search, new_tile(dimension))
+    passes = _search_each(points, weights, omit, medians, search, new_tile(dimension))
     if passes < 0:
         raise unfinished() if passes == _UNFINISHED else refuse(passes == _HAS_INFINITY)
     return passes
 
 
-def any_view(dtype: Any, dimensions: int) -> Any:
-    """The numba type that all layouts share, so that a new layout compiles nothing."""
-    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "A", readonly=True)
-
-
-@cache
-def _compiled(dtype: np.dtype[Any]) -> Callable[..., int]:
-    work = np.empty((1, 1)), new_search(1, dtype), new_tile(1)
-    signature = any_view(dtype, 3), any_view(float, 2), numba.boolean, *map(numba.typeof, work)
-    compiled: Callable[..., int] = _search_each.compile(signature)  # type: ignore[attr-defined]
-    return compiled
-
-
-@jit(_nrt=False, no_cfunc_wrapper=True)
+@entry_point
 def _search_each(
     points: Points, weights: Array, omit: bool, medians: Array, search: Search, tile: Array
 ) -> int:

@@ -18,6 +18,8 @@ from numpy.typing import DTypeLike, NDArray
 
 Lanes: TypeAlias = Any
 BYTES = 64
+#: The number of float64 lanes.
+WIDTH = BYTES // 8
 
 # numba's extension interface is untyped.
 _numba: Any = extending
@@ -236,17 +238,6 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         )
 
     return types.none(array, index), emit
-
-
-@_intrinsic
-def keep_small(_: Any) -> Any:
-    """Stop LLVM from unrolling and vectorising this function's loops, which compiles slowly."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.function.attributes.add("optsize")
-        builder.function.attributes.add("noinline")
-
-    return types.none(), emit
 
 
 def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:

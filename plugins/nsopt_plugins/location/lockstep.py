@@ -5,20 +5,13 @@ only if Newton's error bound or the optimality test (2.14) proves it; the others
 input, are left to the search.
 """
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
-import numba
 import numpy as np
 
-from nsopt.jit import jit
 from nsopt.validation import Array
 from nsopt_plugins.location import lanes
-from nsopt_plugins.location.kernel import any_view
+from nsopt_plugins.location.compiling import entry_point, internal, keep_small
 from nsopt_plugins.location.lanes import Lanes, gather, load, some, sqrt, store, where
 from nsopt_plugins.location.samples import MASKED, Points, precision_of
-from nsopt_plugins.location.state import internal
 
 MOST_POINTS, MOST_DIMENSIONS = 512, 16
 # Weiszfeld's steps come first, and once more from the nearest data point if Newton's stall.
@@ -37,7 +30,7 @@ def solve_easy(points: Points, weights: Array, omit: bool) -> tuple[Points, Poin
     items, count, dimension = points.shape
     precision = precision_of(points.dtype)
     medians, proved = np.empty((items, dimension), precision.dtype), np.empty(items, bool)
-    _compiled(points.dtype)(
+    _solve_easy(
         *(points, weights, omit, precision.accuracy / 4, precision.rounding, medians, proved),
         lanes.empty((dimension, count), precision.dtype),
         lanes.empty((4, count), precision.dtype),
@@ -46,16 +39,7 @@ def solve_easy(points: Points, weights: Array, omit: bool) -> tuple[Points, Poin
     return medians, proved
 
 
-@cache
-def _compiled(dtype: np.dtype[Any]) -> Callable[..., None]:
-    real = numba.from_dtype(precision_of(dtype).dtype)
-    given = any_view(dtype, 3), any_view(float, 2), numba.boolean, numba.float64, numba.float64
-    signature = *given, real[:, ::1], numba.boolean[::1], *[real[:, :, ::1]] * 3
-    compiled: Callable[..., None] = _solve_easy.compile(signature)  # type: ignore[attr-defined]
-    return compiled
-
-
-@jit(_nrt=False, no_cfunc_wrapper=True)
+@entry_point
 def _solve_easy(
     points: Points,
     weights: Array,
@@ -68,7 +52,7 @@ def _solve_easy(
     notes: Points,
     vectors: Points,
 ) -> None:
-    lanes.keep_small()
+    keep_small()
     items, count, dimension = points.shape
     width, zero = tile.shape[2], lanes.full_like(tile, 0.0)
     for start in range(0, items, width):
@@ -132,7 +116,7 @@ def _pull(tile: Points, notes: Points, vectors: Points) -> tuple[Lanes, ...]:
 
     Returns their Σ w / r, Σ w / r² and least r, the weight on the centre, and the step's length.
     """
-    lanes.keep_small()
+    keep_small()
     dimension, count, _ = tile.shape
     stiffness = roughness = kink = length = zero = lanes.full_like(tile, 0.0)
     nearest = zero + _IGNORED
@@ -170,7 +154,7 @@ def _newton(tile: Points, notes: Points, vectors: Points, stiffness: Lanes) -> t
     Returns the determinant of the Hessian over the stiffness, which is a lower bound on that
     matrix's least eigenvalue as none exceeds 1, and the step's length.
     """
-    lanes.keep_small()
+    keep_small()
     dimension, count, _ = tile.shape
     length = zero = lanes.full_like(tile, 0.0)
     softness = zero + 1.0

@@ -9,8 +9,8 @@ from math import copysign, sqrt
 from typing import NamedTuple
 
 from nsopt.validation import Array
-from nsopt_plugins.location.lanes import keep_small
-from nsopt_plugins.location.state import EPSILON, Search, combine, dot, internal, split
+from nsopt_plugins.location.compiling import internal, keep_small
+from nsopt_plugins.location.state import EPSILON, Search, combine, dot, split
 from nsopt_plugins.location.survey import Totals
 
 

@@ -38,11 +38,11 @@ def read_numbers(name: str, values: Any) -> Points:
         kind, size = array.dtype.kind, array.dtype.itemsize
         if kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
-        if (kind in "iu" or (kind == "f" and size in (4, 8))) and array.dtype.isnative:
-            return array if array.flags.aligned else array.copy()
-        return (
-            array.view(np.uint8) if kind == "b" else array.astype(precision_of(array.dtype).dtype)
-        )
+        # Each type is compiled for anew, which only a large array of integers repays.
+        is_kept = size in (4, 8) if kind == "f" else kind in "iu" and array.size > 2**18
+        if is_kept and array.dtype.isnative and array.flags.aligned:
+            return array
+        return array.astype(precision_of(array.dtype).dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 

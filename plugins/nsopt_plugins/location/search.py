@@ -8,13 +8,16 @@ objective are never compared, since one far point would swamp them.
 from math import copysign, inf, sqrt
 
 from nsopt.jit import jit
+from nsopt_plugins.location.compiling import internal
 from nsopt_plugins.location.model import Model, fit, least_subgradient, propose, slope
-from nsopt_plugins.location.state import EPSILON, Search, combine, dot, internal, multiply
+from nsopt_plugins.location.state import EPSILON, Search, combine, dot, multiply
 from nsopt_plugins.location.survey import Totals
 
 MAX_PASSES = 5000
 _THIN = 0.01  # the ratio of the curvatures below which rounding needs care
 _STRAIGHT = 1e-22  # a pass cannot tell smaller angles from 0
+_PATIENCE = 20  # after this many overshoots, only moves that are sure to descend are kept
+_AT_MIDPOINT, _REFUTED = 1, 2
 _ZOOM, _LARGEST = 2.0**125, 2.0**100
 
 
@@ -27,7 +30,7 @@ def restart(search: Search) -> None:
     """Keep the current point, but forget what was learnt of the sample."""
     progress = search.progress
     progress.slope = progress.side = 0.0
-    progress.passes = progress.overshoots = progress.crowds = 0
+    progress.passes = progress.overshoots = progress.crowds = progress.tie = 0
 
 
 @internal
@@ -35,20 +38,26 @@ def advance(search: Search, totals: Totals) -> bool:
     """Move on from a pass. Returns True once the search's current point is the median."""
     progress, anchor, offset = search.progress, search.anchor, search.offset
     distance = sqrt(dot(offset, offset))
-    if totals.weight == 0 or progress.side != 0:
-        if progress.side != 0:
-            combine(anchor, 0.5, anchor, 0.5, search.nearest)
-        multiply(offset, 0.0, offset)
-        return True
-    if totals.anchor_weight == 0 or totals.nearest < 1e-12 * distance:
-        multiply(anchor, 1.0, search.nearest)
-        multiply(offset, 0.0, offset)
-        return False
-    if not 1 / _LARGEST < totals.nearest < _LARGEST:
+    if progress.side == 0:
+        if totals.weight <= 0.999 * totals.anchor_weight:
+            multiply(offset, 0.0, offset)
+            return True
+        if totals.anchor_weight == 0 or totals.nearest < 1e-12 * distance:
+            multiply(anchor, 1.0, search.nearest)
+            multiply(offset, 0.0, offset)
+            return False
+    if totals.nearest > _LARGEST or (totals.nearest < 1 / _LARGEST and progress.side == 0):
         zoom = _ZOOM if totals.nearest < 1 else 1 / _ZOOM
         multiply(offset, zoom, offset)
         progress.scale *= zoom
         progress.slope = 0.0
+        return False
+    if progress.side != 0:
+        combine(search.midpoint, 0.5, anchor, 0.5, search.nearest)
+        combine(offset, -0.5, anchor, 0.5, search.nearest)
+        multiply(offset, progress.scale, offset)
+        progress.side = progress.slope = 0.0
+        progress.tie = _AT_MIDPOINT
         return False
 
     model = fit(search, totals)
@@ -70,14 +79,21 @@ def advance(search: Search, totals: Totals) -> bool:
     bend = abs(totals.bend) / weight
     noise = 4 * EPSILON * weight * (model.tilt + sqrt(bend))  # the rounding error of `across`
 
-    # On a line, to within rounding, a tie makes a whole segment optimal. One more pass finds its
-    # other end.
+    # On a line, to within rounding, a tie makes a whole segment optimal. One pass finds its other
+    # end, and another checks the line from the midpoint, where no near neighbour can blur it.
     near_weight = totals.nearest * totals.stiffness + totals.anchor_weight
     angle = 4 * progress.rounding * (model.tilt + model.blur / totals.nearest)
     angle += noise / near_weight + _STRAIGHT
-    straight = max(bend, softness) <= angle * angle and across <= angle * near_weight
+    straight = progress.thin and max(bend, softness) <= angle * angle
+    if progress.tie == _AT_MIDPOINT:
+        if straight:
+            multiply(anchor, 1.0, search.midpoint)
+            multiply(offset, 0.0, offset)
+            return True
+        progress.tie = _REFUTED if reliable else _AT_MIDPOINT
+        return False
     tied = abs(model.balance) == model.anchor_weight and along < model.anchor_weight
-    if progress.thin and reliable and straight and tied:
+    if reliable and straight and tied and across <= angle * near_weight and not progress.tie:
         progress.side = copysign(1.0, model.balance)
         if totals.nearest < distance:
             _change_anchor(search)
@@ -91,7 +107,7 @@ def advance(search: Search, totals: Totals) -> bool:
     earlier, progress.shrinkage = progress.shrinkage, 1.0
     if progress.slope != 0 and not progress.limited:
         progress.shrinkage = length / sqrt(dot(search.move, search.move))
-    error = length * min(1.0, 5 * max(0.002, max(earlier, progress.shrinkage)))
+    error = length * min(1.0, 5 * max(0.001, max(earlier, progress.shrinkage)))
     is_close = error <= progress.tolerance * spread and length <= 0.1 * totals.nearest
     if reliable and (is_close or (along <= noise * sqrt(bend) / 2 and across <= noise)):
         if is_close:
@@ -102,7 +118,8 @@ def advance(search: Search, totals: Totals) -> bool:
 
     # Off to one side of thin data, the slope along the axis says little: first step across.
     aside = across / (totals.stiffness + totals.anchor_weight / distance) / totals.nearest
-    if progress.thin and across > max(along, noise) and aside > 0.3 * sqrt(softness):
+    is_aside = progress.thin and across > max(along, noise) and aside > 0.3 * sqrt(softness)
+    if is_aside and progress.overshoots < _PATIENCE:
         propose(search, model, totals.stiffness)
         combine(offset, 1.0, offset, 1.0, search.step)
         progress.slope = 0.0
@@ -138,7 +155,7 @@ def _move(search: Search, model: Model, totals: Totals, pull: float, distance: f
         root = 1 / (1 - ratio) if ratio < 1 else inf
         if ratio < 0:
             progress.overshoots += 1
-        if ratio < (-0.7 if progress.overshoots < 20 else 0.0) and length > safe:
+        if ratio < (-0.7 if progress.overshoots < _PATIENCE else 0.0) and length > safe:
             progress.limited = True
             if totals.crowd > 0.3 * totals.stiffness * distance > 0:
                 # A tight cluster is a kink that the model cannot see. Look inside it, but ever

@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nsopt.jit import jit
 from nsopt.validation import Array
-from nsopt_plugins.location.lanes import keep_small
+from nsopt_plugins.location.compiling import internal, keep_small
 from nsopt_plugins.location.samples import precision_of
 
 EPSILON = float(np.finfo(np.float64).eps)
-
-#: For functions that allocate nothing, and that only compiled code calls: both save compile time.
-internal = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 _FIELDS = [
     ("tolerance", float),  # the error to reach, relative to the data's spread
@@ -25,6 +21,7 @@ _FIELDS = [
     ("scale", float),
     ("thin", bool),  # whether the points lie close to a line through the current point
     ("side", float),  # after a tie, the side of the axis on which its other end lies
+    ("tie", int),  # how far the check of a tie has come, or 0
     ("passes", int),
     ("slope", float),  # the slope at the start of the last move, or 0 before any move
     ("radius", float),  # how far the next move may go
@@ -44,6 +41,7 @@ class Search(NamedTuple):
     axis: Array  # a unit vector along which the objective curves least
     move: Array  # the last change of the offset
     step: Array  # the change that the model proposes
+    midpoint: Array  # of the segment that a tie makes optimal
     spare: Array
     # The last pass fills in these three.
     gradient: Array
@@ -53,9 +51,9 @@ class Search(NamedTuple):
 
 
 def new_search(dimension: int, dtype: np.dtype[Any]) -> Search:
-    """A search for points of this type, to a tenth of the error that is promised for it."""
+    """A search for points of this type, to a quarter of the error that is promised for it."""
     precision = precision_of(dtype)
-    settings = precision.accuracy / 10, precision.rounding
+    settings = precision.accuracy / 4, precision.rounding
     progress = np.array(settings + (0,) * (len(_FIELDS) - 2), _PROGRESS)[()]
     return Search._make([*np.zeros((len(Search._fields) - 1, dimension)), progress])
 

@@ -1,16 +1,17 @@
 """Runs the search on a sample that is held in blocks, wherever they are."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from math import fsum
 from typing import Any
 
-import numba
 import numpy as np
 
 from nsopt.jit import jit
 from nsopt.validation import Array
-from nsopt_plugins.location.kernel import any_view, search_each
+from nsopt_plugins.location import smooth
+from nsopt_plugins.location.compiling import entry_point
+from nsopt_plugins.location.kernel import search_each
 from nsopt_plugins.location.samples import Points, precision_of, refuse, unmask
 from nsopt_plugins.location.search import MAX_PASSES, advance, restart, unfinished
 from nsopt_plugins.location.state import Search, new_search
@@ -19,6 +20,7 @@ from nsopt_plugins.location.survey import Totals, new_tile, survey
 #: Calls a function on every block's points and weights, and returns the answers in order.
 OverBlocks = Callable[[Callable[[Points, Array], Any]], Sequence[Any]]
 SUBSAMPLE_ENTRIES = 2**21
+_MOST_NEWTON_DIMENSIONS = 64  # more than in memory, since a pass costs more than its arithmetic
 
 
 def median_of_blocks(over_blocks: OverBlocks, count: int, dimension: int, omit: bool) -> Points:
@@ -33,6 +35,14 @@ def median_of_blocks(over_blocks: OverBlocks, count: int, dimension: int, omit: 
     if stride == 1 or not len(points):
         return np.asarray(median[0], dtype)
 
+    if dimension <= _MOST_NEWTON_DIMENSIONS and search.offset.any():
+        found = smooth.newton(
+            lambda centre: over_blocks(partial(_expand_block, centre=centre)),
+            median[0],
+            precision_of(dtype).accuracy,
+        )
+        if found is not None:
+            return found.astype(dtype)
     restart(search)
     for _ in range(MAX_PASSES):
         if _advance(search, _merge(over_blocks(partial(_survey_block, search=search)), search)):
@@ -51,12 +61,16 @@ def _thin(points: Points, weights: Array, stride: int, omit: bool) -> tuple[Poin
     return points[rows], weights[rows]
 
 
+def _expand_block(points: Points, weights: Array, centre: Array) -> smooth.Expansion:
+    return smooth.expand(*unmask(points, weights), centre)
+
+
 def _survey_block(points: Points, weights: Array, search: Search) -> tuple[Totals, Array]:
     """A block's totals, and its gradient, coupling and nearest point."""
     vectors = np.zeros((3, points.shape[1]))
     own = search._replace(gradient=vectors[0], coupling=vectors[1], nearest=vectors[2])
     tile = new_tile(points.shape[1])
-    return _compiled(points.dtype)(*unmask(points, weights), own, tile), vectors
+    return _survey(*unmask(points, weights), own, tile), vectors
 
 
 def _merge(surveys: Sequence[tuple[Totals, Array]], search: Search) -> Totals:
@@ -68,15 +82,7 @@ def _merge(surveys: Sequence[tuple[Totals, Array]], search: Search) -> Totals:
     return sums._replace(nearest=nearest.nearest, has_nan=False, has_infinity=False)
 
 
-@cache
-def _compiled(dtype: np.dtype[Any]) -> Callable[..., Totals]:
-    work = map(numba.typeof, (new_search(1, dtype), new_tile(1)))
-    signature = any_view(dtype, 2), any_view(float, 1), *work
-    compiled: Callable[..., Totals] = _survey.compile(signature)  # type: ignore[attr-defined]
-    return compiled
-
-
-@jit
+@entry_point
 def _survey(points: Points, weights: Array, search: Search, tile: Array) -> Totals:
     return survey(points, weights, search, tile)
 

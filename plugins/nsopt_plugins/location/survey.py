@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from nsopt.validation import Array
 from nsopt_plugins.location import lanes
-from nsopt_plugins.location.lanes import gather, load, some, sqrt, store, total, where
+from nsopt_plugins.location.compiling import internal, keep_small
+from nsopt_plugins.location.lanes import WIDTH, gather, load, some, sqrt, store, total, where
 from nsopt_plugins.location.samples import MASKED
-from nsopt_plugins.location.state import Search, dot, internal
+from nsopt_plugins.location.state import Search, dot
 
-WIDTH = lanes.BYTES // 8
 # Points beyond this distance count as lying at it: only their direction matters.
 _FAR = 1e100
 
@@ -51,7 +51,7 @@ def new_tile(dimension: int) -> Array:
 @internal
 def survey(points: NDArray[Any], weights: Array, search: Search, tile: Array) -> Totals:
     """Sum over `points` at the search's current point, skipping those with NaN or no weight."""
-    lanes.keep_small()
+    keep_small()
     count, dimension = points.shape
     gradient, coupling, thin = search.gradient, search.coupling, search.progress.thin
     crowd_radius = 0.0
@@ -128,10 +128,10 @@ def _measure(
     tile: Array,
 ) -> tuple[float, float, bool, bool]:
     """Fill the tile from the rows at `start`. Returns their share of the last four totals."""
-    lanes.keep_small()
+    keep_small()
     count, dimension = points.shape
     anchor, offset, axis = search.anchor, search.offset, search.axis
-    scale, thin = search.progress.scale, search.progress.thin
+    scale, thin, side = search.progress.scale, search.progress.thin, search.progress.side
     crowd = anchor_weight = zero = lanes.full_like(tile, 0.0)
     has_nan = has_infinity = False
     # At the end of the data, a lane's first rows can be repeats of its neighbour's.
@@ -158,7 +158,7 @@ def _measure(
             finite = squared < np.inf
             has_nan |= some(~finite & (weight > MASKED))
             has_infinity |= some((apart == np.inf) & (weight > MASKED))
-            weight = where(search.progress.side * along >= 0.0, max(zero, weight), 0.0)
+            weight = where(side * along > 0.0 if side else finite, max(zero, weight), 0.0)
             anchor_weight += where(apart > 0.0, 0.0, weight)
             weight = where(apart > 0.0, weight, 0.0)
             crowd += where(apart < crowd_radius, weight, 0.0)
@@ -179,7 +179,7 @@ def _measure(
 
 @internal
 def _add_offsets(tile: Array, groups: int, gradient: Array, coupling: Array) -> None:
-    lanes.keep_small()
+    keep_small()
     for j in range(len(gradient)):
         pulled = linked = lanes.full_like(tile, 0.0)
         for group in range(groups):

@@ -13,7 +13,7 @@ from nsopt_plugins.location.kernel import search_each
 from nsopt_plugins.location.samples import Points
 
 MOST_POINTS, LEAST_DIMENSIONS = 200, 8192
-_BLOCK_ENTRIES = 2**15
+_BLOCK_WIDTH = 8192
 
 
 @np.errstate(all="ignore")
@@ -44,7 +44,11 @@ def solve_wide(points: Points, weights: Array, omit: bool) -> Array | None:
         return None
     if distances[centre] == 0:
         return median
-    # The median is the mean of the points, each weighted by its pull.
+    # The median is the mean of the points, each weighted by its pull. Centring them again costs a
+    # pass, which only a far origin calls for.
+    spread = weights.clip(min=0).sum() / pulls.sum()
+    if points.dtype == float and points.flags.forc and np.linalg.norm(median) < 100 * spread:
+        return np.asarray(shares @ points)
     for columns, block in _centred_blocks(points, centre):
         median[columns] += shares @ block
     return median
@@ -77,9 +81,8 @@ def _coordinates(points: Points, centre: int) -> Array | None:
 
 
 def _centred_blocks(points: Points, centre: int) -> Iterator[tuple[slice, Array]]:
-    width = max(_BLOCK_ENTRIES // len(points), 512)
-    buffer = np.empty((len(points), width))
-    for first in range(0, points.shape[1], width):
-        columns = slice(first, first + width)
+    buffer = np.empty((len(points), _BLOCK_WIDTH))
+    for first in range(0, points.shape[1], _BLOCK_WIDTH):
+        columns = slice(first, first + _BLOCK_WIDTH)
         block = points[:, columns]
         yield columns, np.subtract(block, block[centre], buffer[:, : block.shape[1]], dtype=float)

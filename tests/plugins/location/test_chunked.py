@@ -53,7 +53,7 @@ def test_a_tall_sample_is_read_lazily_and_a_few_times():
     lazy = spatial_median(points)
     assert not reads
     assert_allclose(lazy.compute(), spatial_median(TALL), atol=1e-10)
-    assert len(reads) <= 7 * len(blocks)
+    assert len(reads) <= 4 * len(blocks)
 
 
 @pytest.mark.parametrize(

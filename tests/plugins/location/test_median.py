@@ -97,6 +97,27 @@ def test_a_tie_is_told_from_a_near_tie():
     assert_array_equal(spatial_median(points, [1, 1, 2 + 1e-13]), [3, 6])
 
 
+def test_neighbours_within_rounding_do_not_pass_for_a_line():
+    points = np.array([[1, 1], [1 + 2e-16, 1 + 2e-16], [2, 3], [3, 2]])
+    assert_allclose(spatial_median(points), [1, 1], rtol=1e-15)
+
+
+def test_a_tie_between_very_unequal_gaps():
+    assert spatial_median([2, 1, 1e-200, 0]) == [0.5]
+
+
+def test_weights_may_span_the_whole_range_of_floats():
+    points = cloud(5, 3)
+    assert_array_equal(spatial_median(points, [1e-320, 1e-200, 1, 1e-250, 0]), points[2])
+
+
+def test_thin_data_with_gaps_of_every_size():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        points = rng.normal(size=(8, 1)) * rng.normal(size=3) + 1e-12 * rng.normal(size=(8, 3))
+        assert spatial_median(points * 10 ** rng.uniform(-99, 99, (8, 1)), full_output=True).success
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e-200, 1e200, 1e-310, 5e307])
 def test_any_scale(scale):
     points = cloud(30, 3)
@@ -150,6 +171,7 @@ LARGE = {
     "two clusters": lambda x: x + 100 * (np.arange(len(x)) % 2)[:, None],
     "one far point": lambda x: np.vstack([x, np.full(x.shape[1], 1e20)]),
     "a third on one point": lambda x: np.where(np.arange(len(x))[:, None] % 3, x, 0.01),
+    "on a lattice": np.round,
     "near a line": lambda x: 1e-4 * x + x[:, :1],
 }
 
@@ -178,6 +200,16 @@ def test_long_vectors_with_gaps():
     expected = spatial_median(np.delete(points, 2, axis=0))
     assert_allclose(spatial_median(points, nan_policy="omit"), expected, atol=1e-10)
     assert_allclose(spatial_median(np.ma.masked_invalid(points)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_large_sample_is_checked_to_its_last_row(bad):
+    points = cloud(90_001, 3)
+    points[-1, 2] = bad
+    with pytest.raises(ValueError, match=r"NaN|infinite"):
+        spatial_median(points)
+    masked = spatial_median(np.ma.masked_invalid(points))
+    assert_allclose(masked, spatial_median(points[:-1]), rtol=0, atol=1e-10)
 
 
 def test_a_subsample_without_weight_is_passed_over():
@@ -213,7 +245,7 @@ def test_a_tables_missing_values_can_be_omitted():
 
 @pytest.mark.parametrize(("given", "returned"), [("f4", "f4"), ("f2", "f4"), ("u2", "f8")], ids=str)
 def test_types(given, returned):
-    points = np.random.default_rng(0).integers(0, 60_000, (40, 3)).astype(given)
+    points = np.random.default_rng(0).integers(0, 60_000, (30_000, 9)).astype(given)
     median = spatial_median(points)
     assert median.dtype == returned
     assert_allclose(median, spatial_median(points.astype(float)), rtol=1e-6)

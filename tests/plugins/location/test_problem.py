@@ -1,5 +1,8 @@
 """The three location problems of (2.9) give the mean, the median and the spatial median."""
 
+import subprocess
+import sys
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -54,7 +57,17 @@ def test_the_euclidean_loss_gives_the_spatial_median(method):
     assert_allclose(result.x, centre.value[0], atol=1e-3)
 
 
-@pytest.mark.parametrize("points", [POINTS, POINTS + 1e9, POINTS * 1e-200, POINTS[:2], POINTS[:1]])
+@pytest.mark.parametrize(
+    "points",
+    [
+        POINTS,
+        POINTS + 1e9,
+        POINTS * 1e-200,
+        np.vstack([POINTS, [1e20, 0, 0]]),
+        POINTS[:2],
+        POINTS[:1],
+    ],
+)
 def test_solve_returns_what_spatial_median_does(points):
     result = nsopt.solve(nsopt.make_problem("location", points))
     assert result.success
@@ -80,3 +93,12 @@ def test_the_spatial_median_solver_declines_other_problems():
     problem = nsopt.make_problem("location", POINTS, loss="absolute")
     with pytest.raises(ValueError, match="Euclidean loss"):
         nsopt.solve(problem, method="spatial-median")
+
+
+def test_the_first_median_imports_no_heavy_library():
+    script = (
+        "import sys, nsopt; nsopt.available('problems'); assert 'numba' not in sys.modules;"
+        "nsopt.spatial_median([[0.0, 1.0]]);"
+        "assert not {'cvxpy', 'sklearn', 'dask', 'scipy.optimize'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,46 @@
+"""Decorators that keep down the time that numba takes to compile the kernels."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba import extending
+
+from nsopt.jit import Function, jit
+
+_numba: Any = numba
+
+#: For a function that allocates nothing, and that only compiled code calls.
+internal = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def entry_point(function: Function) -> Function:
+    """For a function of points, weights and more that allocates nothing, and that Python calls.
+
+    It compiles once for each type of points, whereas numba would compile for each memory layout
+    too. The types of the other arguments must follow from that of the points.
+    """
+    dispatcher: Any = jit(function, _nrt=False, no_cfunc_wrapper=True)
+    versions: dict[np.dtype[Any], Callable[..., Any]] = {}
+
+    @wraps(function)
+    def call(points: Any, weights: Any, *others: Any) -> Any:
+        if points.dtype not in versions:
+            views = (_numba.typeof(x).copy(layout="A", readonly=True) for x in (points, weights))
+            versions[points.dtype] = dispatcher.compile((*views, *map(_numba.typeof, others)))
+        return versions[points.dtype](points, weights, *others)
+
+    return cast(Function, call)
+
+
+@cast(Callable[[Any], Callable[[], None]], extending.intrinsic)
+def keep_small(_: Any) -> Any:
+    """Stop LLVM from unrolling, vectorising or inlining the calling function."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("optsize")
+        builder.function.attributes.add("noinline")
+
+    return numba.types.none(), emit

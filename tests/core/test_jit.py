@@ -1,0 +1,49 @@
+"""Compiled functions are cached where they can be, and never from stale source."""
+
+import importlib
+import sys
+
+import pytest
+from numba.core import caching
+
+import nsopt.jit
+
+CALLEE = "from nsopt.jit import jit\n@jit\ndef callee(): return {}\n"
+CALLER = (
+    "from nsopt.jit import jit\nfrom callee import callee\n@jit\ndef caller(): return callee()\n"
+)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Imports afresh, as a new process would, a caller whose callee returns the given value."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def load(value):
+        (tmp_path / "callee.py").write_text(CALLEE.format(value))
+        nsopt.jit._fingerprint.cache_clear()
+        for name in "caller", "callee":
+            sys.modules.pop(name, None)
+        return importlib.import_module("caller").caller
+
+    return load
+
+
+def test_the_cache_serves_until_a_sibling_file_changes(load):
+    assert load(1)() == 1
+    again = load(1)
+    assert again() == 1
+    assert again.stats.cache_hits
+    assert load(2)() == 2
+
+
+def test_it_compiles_where_nothing_can_be_written(load, monkeypatch):
+    def refuse(locator):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    caller = load(3)
+    assert caller() == 3
+    assert caller.stats.cache_path is None
