@@ -40,7 +40,7 @@ def minimize_residuals(
             called "2-point", is forward differences.
         loss: A registered loss's name, or a loss.
         weights: One per sample.
-        options: As for `solve`.
+        options: As for `solve`. With `bounds` or `constraints`, a black-box solver takes over.
 
     Returns:
         The result of `solve`, with the `residuals` at `x`.
@@ -50,6 +50,8 @@ def minimize_residuals(
     function = partial(_call, fun, args, kwargs or {})
     jacobian = partial(_call, jac, args, kwargs or {}) if callable(jac) else None
     problem = FunctionResiduals(function, jacobian, x0, loss, weights)
+    if options.get("bounds") is not None or options.get("constraints"):
+        options.setdefault("method", "auto")
     result = solve(problem, **options)
     result["residuals"] = problem.residuals(result.x).reshape(problem.shape)
     # Runs in other processes count their calls there.
