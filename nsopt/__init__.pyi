@@ -3,10 +3,12 @@ from nsopt.black_box import minimize as minimize
 from nsopt.black_box import scipy_method as scipy_method
 from nsopt.curvature import Curvature as Curvature
 from nsopt.curve_fitting import minimize_residuals as minimize_residuals
+from nsopt.derivative_check import check_subgradient as check_subgradient
 from nsopt.hooks import hookimpl as hookimpl
 from nsopt.initializer import Initializer as Initializer
 from nsopt.loss import Loss as Loss
 from nsopt.multistart import solve as solve
+from nsopt.plotting import plot_convergence as plot_convergence
 from nsopt.problem import Problem as Problem
 from nsopt.registry import available as available
 from nsopt.registry import make_initializer as make_initializer

@@ -1,0 +1,104 @@
+"""Plots of runs. They need matplotlib, which the extra `plot` installs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nsopt.result import Result
+from nsopt.validation import Array, check_number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_IN_LEGEND = 10
+
+
+def plot_convergence(
+    results: Result | Sequence[Result] | Mapping[str, Result],
+    *,
+    optimum: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot how far the best value so far is from the optimum, against the calls of the function.
+
+    Args:
+        results: A result made with `history=True`, a list of them, or a dict of them by label.
+            One from `solve` with several starts gives a curve for each.
+        optimum: The optimal value. The default is the best value among the results.
+        ax: The axes to draw on. The default is those of a new pyplot figure.
+
+    Returns:
+        The axes. `.figure.savefig(path)` saves the plot.
+    """
+    runs = _by_label(results)
+    curves = {label: _best_so_far(run) for label, run in runs.items()}
+    if optimum is not None:
+        check_number("optimum", optimum, -np.inf, np.inf, "()")
+    reference = _best_value(list(runs.values())) if optimum is None else optimum
+    gaps = {label: np.abs(curve - reference) for label, curve in curves.items()}
+    # A gap of 0 has no place on a logarithmic axis, so it is drawn at the least gap there is.
+    positive = np.concatenate([gap[gap > 0] for gap in gaps.values()])
+    floor = positive.min() if positive.size else np.spacing(1 + abs(reference))
+
+    ax = ax or _new_axes()
+    lines = []
+    for (label, gap), run in zip(gaps.items(), runs.values(), strict=True):
+        calls = np.arange(1, len(gap) + 1) * run.nfev / len(gap)
+        style = {"label": label, "where": "post", "marker": "o", "markevery": [-1]}
+        lines += ax.step(calls, np.maximum(gap, floor), **style)  # type: ignore[arg-type]
+    target = "the best value found" if optimum is None else "the optimum"
+    ax.set(yscale="log", xlabel="Calls of the function", ylabel=f"Distance from {target}")
+    ax.grid(alpha=0.3)
+    if "" not in runs and len(runs) <= _MOST_IN_LEGEND:
+        for text in ax.legend(lines, list(runs)).get_texts():
+            text.set_parse_math(False)
+    return ax
+
+
+def _by_label(results: Result | Sequence[Result] | Mapping[str, Result]) -> dict[str, Result]:
+    if isinstance(results, Result):
+        starts = results.get("starts", [])
+        runs = {f"start {number}": run for number, run in enumerate(starts, 1)}
+        runs = runs if len(runs) > 1 else {"": results}
+    elif isinstance(results, Mapping):
+        runs = {str(label): run for label, run in results.items()}
+    else:
+        runs = {f"run {number}": run for number, run in enumerate(results, 1)}
+    if not runs or not all(
+        isinstance(run, Result) and len(run.get("history", ())) for run in runs.values()
+    ):
+        raise ValueError("plot_convergence needs results of nsopt that were made with history=True")
+    return runs
+
+
+def _sign(run: Result) -> float:
+    """1 for a run that went down from its start, and -1 for one that went up."""
+    return -1.0 if run.fun > run.history[0] else 1.0
+
+
+def _best_value(runs: list[Result]) -> float:
+    maximised = any(_sign(run) < 0 for run in runs)
+    return (max if maximised else min)(run.fun for run in runs)
+
+
+def _best_so_far(run: Result) -> Array:
+    sign = _sign(run)
+    # Only a point that breaks the constraints can have a value beyond the result's.
+    values = np.where(sign * run.history < sign * run.fun, np.nan, sign * run.history)
+    return sign * np.fmin.accumulate(values)
+
+
+def require_matplotlib() -> None:
+    if find_spec("matplotlib") is None:
+        raise ImportError("Plots need matplotlib. Install it with: pip install 'nsopt[plot]'")
+
+
+def _new_axes() -> Axes:
+    require_matplotlib()
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]

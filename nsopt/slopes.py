@@ -1,0 +1,116 @@
+"""One-sided slopes of a function of one variable, from its values, at an unknown scale.
+
+Too short a step drowns in rounding, and too long a one meets curvature or the next kink. So the
+steps climb a ladder from the very short, and the first rungs that agree give the slopes.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+_RATIO = 2 * math.e  # irrational, so that whole numbers of rounding units never look linear
+_AGREEMENT = 0.02
+_LONGEST = 1e12
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The slopes on either side of a point, and how far off they may be."""
+
+    left: float
+    right: float
+    error: float
+
+    @property
+    def is_kink(self) -> bool:
+        return abs(self.right - self.left) > 2 * self.error
+
+    def admit(self, slope: float) -> bool:
+        """Whether `slope` lies between the two. Slopes that are unknown admit anything."""
+        low, high = sorted((self.left, self.right))
+        return not (slope < low - self.error or slope > high + self.error)
+
+
+UNKNOWN = Slopes(math.nan, math.nan, math.nan)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A function along a line through a point.
+
+    Attributes:
+        change: The function's change over a step, or NaN outside its domain.
+        claim: The slope that is being checked. It only sets which errors are small.
+        position: The size of the point's coordinate along the line.
+        unit: The size that a coordinate near 0 is taken to have.
+        magnitude: The size of the numbers from which the function's value is computed.
+        epsilon: The relative precision of that computation.
+    """
+
+    change: Callable[[float], float]
+    claim: float
+    position: float
+    unit: float
+    magnitude: float
+    epsilon: float
+
+    def slopes(self, rtol: float) -> Slopes:
+        """The slopes, with an error of at least `rtol` times their size."""
+        for step in sorted({1e-6 * self.position, 1e-6 * max(self.position, 1)} - {0}):
+            left, right = self._quotients(step)
+            middle, size = (left + right) / 2, abs(self.claim)
+            if abs(right - left) < 10 * rtol * size and abs(middle - self.claim) < rtol * size:
+                return Slopes(middle, middle, rtol * size)
+        steps = _ladder(1e-14 * max(self.position, self.unit), _LONGEST * max(self.position, 1))
+        for step in steps:
+            if change := np.abs(self._quotients(step)).max() * step:
+                # A level stretch that is long and ends steeply is not due to rounding.
+                if (
+                    step > 1e4 * self.epsilon * max(self.position, 1)
+                    and not change < 1e-5 * self.magnitude
+                ):
+                    break
+                return self._first_plateau(steps, rtol)
+        return Slopes(0.0, 0.0, 0.0)
+
+    def _first_plateau(self, steps: Iterator[float], rtol: float) -> Slopes:
+        best, spread_of_best, glimpse = UNKNOWN, math.inf, UNKNOWN
+        recent: deque[tuple[float, float]] = deque(maxlen=4)
+        for step in steps:
+            recent.append(self._quotients(step))
+            if len(recent) < 4:
+                continue
+            window, rounding = np.array(recent), self.epsilon * self.magnitude / step
+            sizes = np.abs(window).max(axis=1)
+            size = max(sizes[1], abs(self.claim))
+            # Richardson's extrapolation takes the curvature out of neighbouring quotients.
+            estimates = (_RATIO * window[:-1] - window[1:]) / (_RATIO - 1)
+            spread = float(np.ptp(estimates, axis=0).max()) + rounding * _RATIO**3
+            if best is not UNKNOWN and not 1e-9 * size < spread < spread_of_best:
+                break
+            if spread <= _AGREEMENT * size:
+                error = 10 * spread + rtol * np.abs(estimates[1]).max()
+                best, spread_of_best = Slopes(estimates[1, 0], estimates[1, 1], error), spread
+            elif (sizes[1:] > 1.5 * sizes[:-1]).all():  # as at the foot of a power
+                return Slopes(0.0, 0.0, 10 * (sizes[0] + rounding * _RATIO**3))
+            elif glimpse is UNKNOWN:
+                drift = np.abs(window[3] - window[2]).max() + rounding * _RATIO
+                if drift <= _AGREEMENT * sizes[3]:
+                    glimpse = Slopes(window[3, 0], window[3, 1], 3 * drift)
+        # Two rungs cannot convict, but they can show that a later plateau lies beyond a kink.
+        is_same = glimpse.admit(best.left) and glimpse.admit(best.right)
+        return glimpse if glimpse.admit(self.claim) and (best is UNKNOWN or not is_same) else best
+
+    def _quotients(self, step: float) -> tuple[float, float]:
+        """At the edge of the domain, the one side that exists stands for both."""
+        left, right = -self.change(-step) / step, self.change(step) / step
+        return right if math.isnan(left) else left, left if math.isnan(right) else right
+
+
+def _ladder(step: float, limit: float) -> Iterator[float]:
+    while step < limit:
+        yield step
+        step *= _RATIO
