@@ -1,0 +1,3 @@
+from nsopt.cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""`nsopt median`: the spatial median of a table's rows, or of each group of them."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import nsopt
+from nsopt.cli import terminal
+from nsopt.cli.options import (
+    Columns,
+    File,
+    Ignore,
+    Json,
+    LossName,
+    Plot,
+    Reading,
+    Weight,
+    make,
+    reads_table,
+)
+from nsopt.cli.outputs import check_plot
+
+
+@reads_table
+def median(
+    file: File,
+    reading: Reading,
+    columns: Columns = None,
+    ignore: Ignore = None,
+    weight: Weight = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Find a median for each value of this column.")
+    ] = None,
+    loss: LossName = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Find the spatial median of a table's rows.
+
+    It is the point with the least sum of distances to them. With --loss, it is the point with
+    the least sum of that loss.
+    """
+    from nsopt.cli.tables import read_table
+
+    check_plot(plot, file)
+    chosen_loss = make(nsopt.make_loss, loss)
+    table = read_table(file, reading)
+    label = None if group is None else table.header.find(group)
+    weight = None if weight is None else table.header.find(weight)
+    names = table.header.choose(columns, ignore, taken=[label, weight])
+    data = table.numbers(names, weight, label)
+    groups = data.groups()
+
+    centres, failures = {}, []
+    for key, rows in groups.items():
+        points, weights = data.values[rows], None if data.weights is None else data.weights[rows]
+        if weights is not None and not weights.any():
+            raise ValueError(f"The weights of the group {key!r} are all zero")
+        if chosen_loss is None:
+            centres[key] = nsopt.spatial_median(points, weights)
+            continue
+        problem = nsopt.make_problem("location", points, loss=chosen_loss, weights=weights)
+        result = nsopt.solve(problem, progress=terminal.shows_progress() and label is None)
+        centres[key] = result.x
+        failures += [] if result.success else [result.message]
+
+    reports: dict[str, dict[str, Any]] = {
+        key: {
+            "median": dict(zip(names, centre.tolist(), strict=True)),
+            "rows": len(data.rows[groups[key]]),
+        }
+        for key, centre in centres.items()
+    }
+    if as_json:
+        whole = reports[""] if label is None else {"group": label, "groups": reports}
+        terminal.print_json(whole | {"skipped_rows": data.skipped, "converged": not failures})
+    elif label is None:
+        title = f"median of {len(data.rows)} rows"
+        terminal.print_table(reports[""]["median"].items(), header=("column", title))
+    else:
+        lines = ((key, each["rows"], *each["median"].values()) for key, each in reports.items())
+        terminal.print_table(lines, header=(label, "rows", *names))
+    if plot:
+        from nsopt.cli import figures
+
+        figures.save_medians(plot, names, data, centres)
+    if failures:
+        terminal.exit_unconverged(failures[0])

@@ -1,0 +1,42 @@
+"""Checks on the files that a command will write, made before any work is done."""
+
+import errno
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+STANDARD_INPUT = Path("-")
+
+
+def check_output(output: Path, *others: Path) -> None:
+    """Require that `output` can be written, and is none of the command's other files."""
+    for other in others:
+        if _is_same(output, other):
+            raise ValueError(f"{output} would replace {other}. Choose another name for the output.")
+    folder = output.resolve().parent
+    if output.is_dir() or output == STANDARD_INPUT:
+        raise ValueError(f"The output must be a file's name, not {output}")
+    if not folder.is_dir():
+        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}")
+    if not os.access(output if output.exists() else folder, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(output))
+
+
+def check_plot(plot: Path | None, *others: Path) -> None:
+    if plot is None:
+        return
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"The plot's name must end in .png, .svg or .pdf, unlike {plot}")
+    check_output(plot, *others)
+    from nsopt.plotting import require_matplotlib
+
+    require_matplotlib()
+
+
+def _is_same(output: Path, other: Path) -> bool:
+    """Links count, and so does a file that the shell has put on standard input."""
+    with suppress(OSError):
+        status = os.fstat(sys.stdin.fileno()) if other == STANDARD_INPUT else other.stat()
+        return os.path.samestat(output.stat(), status)
+    return output.resolve() == other.resolve()

@@ -1,0 +1,104 @@
+"""What keeps rows from being data: text, gaps and totals. Each error names the way out."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nsopt.cli.tables import numerals
+from nsopt.cli.terminal import note, row_listing
+from nsopt.validation import Array
+
+Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale|suma)\b", re.IGNORECASE)
+_LEAST_SUMMED = 6  # among fewer rows, one may well be the sum of the others by chance
+_MOST_REPORTED = 8
+
+
+@dataclass(frozen=True)
+class StrayText:
+    """The cells of one column that are neither numbers nor missing, and the first of them."""
+
+    column: str
+    rows: Rows
+    example: str
+    has_numbers: bool
+
+
+def refuse_text(strays: list[StrayText], first_row: int, can_ignore: bool) -> None:
+    faults, remedies = [], []
+    for stray in strays:
+        example = f"{stray.example!r:.60} in row {stray.rows[0]}"
+        others = f" It has more text in {row_listing(stray.rows[1:].tolist())}."
+        others *= stray.has_numbers and len(stray.rows) > 1
+        faults.append(f"Column {stray.column!r} holds {example}, which is not a number.{others}")
+        if numerals.is_number(pl.Series([stray.example]))[0]:
+            remedies.append("Numbers need one decimal mark: --decimal point or --decimal comma.")
+        elif stray.has_numbers and stray.rows.tolist() == [first_row]:
+            remedies.append(
+                f"If row {first_row} holds units, pass --rows {first_row + 1}-. "
+                f"If it holds the names, pass --header-row {first_row}."
+            )
+        elif stray.has_numbers:
+            remedies.append("Mend those cells, or empty them and pass --skip-missing.")
+    if can_ignore and (texts := [stray.column for stray in strays if not stray.has_numbers]):
+        names = shlex.quote(",".join(texts[:_MOST_REPORTED]))
+        remedies.append(f"Leave text out with --ignore {names}, or choose with --columns.")
+    if faults:
+        raise _error(faults, remedies)
+
+
+def complete_rows(gaps: dict[str, Mask], rows: Rows, skip_missing: bool, can_ignore: bool) -> Mask:
+    """Which rows have a value in every column. Leaving out the others takes `--skip-missing`."""
+    if empty := [f"Column {name!r} has no values." for name, gap in gaps.items() if gap.all()]:
+        raise _error(empty, ["Leave it out with --ignore."] * can_ignore)
+    complete: Mask = ~np.any(list(gaps.values()), axis=0)
+    faults = [
+        f"Column {name!r} has no value in {row_listing(rows[gap].tolist())}."
+        for name, gap in gaps.items()
+        if gap.any()
+    ]
+    if not complete.any():
+        raise _error(faults, ["No row is complete."])
+    if faults and not skip_missing:
+        raise _error(faults, ["Fill them in, or leave those rows out with --skip-missing."])
+    if faults:
+        note(f"Skipped the incomplete {row_listing(rows[~complete].tolist())}.")
+    return complete
+
+
+def ends_in_totals(values: Array, last_texts: list[str], rows: Rows) -> bool:
+    """Whether the last row says that it holds totals, and does. If only one is so, ask."""
+    if len(values) < 3:
+        return False
+    says_so = any(map(_TOTAL.match, last_texts))
+    above, last = values[:-1], values[-1]
+    telling = (np.abs(last) > 0) & (np.count_nonzero(above, axis=0) > 1)
+    sums = np.sum(above, axis=0, where=~np.isnan(above))
+    adds_up = telling & np.isclose(last, sums, rtol=1e-4, atol=0)
+    if says_so and adds_up.any():
+        note(f"Skipped row {rows[-1]}, which holds totals.")
+        return True
+    if says_so or (len(above) >= _LEAST_SUMMED and adds_up.any() and adds_up[telling].all()):
+        raise ValueError(
+            f"Row {rows[-1]} looks like totals. Leave it out with --rows {rows[0]}-{rows[-2]}, "
+            f"or keep it with --rows {rows[0]}-{rows[-1]}."
+        )
+    return False
+
+
+def check_weights(name: str, weights: Array, rows: Rows) -> None:
+    if negative := rows[weights < 0].tolist():
+        raise ValueError(f"The weight {name!r} is negative in {row_listing(negative)}")
+    if not weights.any():
+        raise ValueError(f"The weights in {name!r} are all zero")
+
+
+def _error(faults: list[str], remedies: list[str]) -> ValueError:
+    if len(faults) > _MOST_REPORTED:
+        faults = [*faults[:_MOST_REPORTED], f"So it is in {len(faults) - _MOST_REPORTED} more."]
+    return ValueError("\n".join(faults + list(dict.fromkeys(remedies))))

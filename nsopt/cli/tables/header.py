@@ -1,0 +1,73 @@
+"""Finds columns by name, whatever the letter case and the spaces."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from nsopt.cli.terminal import listing
+
+
+class Header:
+    """The columns' names, as the file spells them. `unnamed` are the ones that it left empty."""
+
+    def __init__(self, names: list[str], unnamed: set[str]) -> None:
+        self.names, self._unnamed = names, unnamed
+        self._spellings = defaultdict(list)
+        for name in names:
+            self._spellings[_folded(name)].append(name)
+
+    def find(self, wanted: str) -> str:
+        alike = self._spellings.get(_folded(wanted), [])
+        matches = [name for name in alike if name == wanted] or alike
+        if len(matches) > 1:
+            raise ValueError(f"The columns {listing(matches)} cannot be told apart. Rename one.")
+        if not matches:
+            nearest = get_close_matches(_folded(wanted), self._spellings, n=1)
+            hint = f" Did you mean {self._spellings[nearest[0]][0]!r}?" if nearest else ""
+            raise ValueError(f"There is no column {wanted!r}.{hint} {self._overview()}")
+        return matches[0]
+
+    def find_all(self, lists: Iterable[str]) -> list[str]:
+        """The columns in lists parted by commas, each of which may only be named once."""
+        names = [self.find(name) for name in self._split(lists)]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"The column {repeated[0]!r} would be used twice")
+        return names
+
+    def choose(
+        self, columns: list[str] | None, ignore: list[str] | None, taken: list[str | None]
+    ) -> list[str]:
+        """The given columns, or else all those that are neither ignored nor `taken` for a role."""
+        ignored = {
+            name if name in self.names else self.find(name) for name in self._split(ignore or [])
+        }
+        if columns:
+            names = [name for name in self.find_all(columns) if name not in ignored]
+            if twice := [name for name in names if name in taken]:
+                raise ValueError(f"{listing(twice)} is in --columns, but has another role")
+        else:
+            names = [
+                self.find(name) for name in self.names if name not in ignored and name not in taken
+            ]
+            if unnamed := [name for name in names if name in self._unnamed]:
+                raise ValueError(
+                    f"The header has no name for {listing(unnamed)}. Leave it out with "
+                    f"--ignore {unnamed[0]!r}, or list the columns to use with --columns."
+                )
+        if not names:
+            raise ValueError(f"No column is left to use. {self._overview()}")
+        return names
+
+    def _split(self, lists: Iterable[str]) -> list[str]:
+        """A name that holds a comma itself stays whole."""
+        parts = ([text] if _folded(text) in self._spellings else text.split(",") for text in lists)
+        return [name for part in parts for name in part]
+
+    def _overview(self) -> str:
+        return f"The table has {listing(self.names, 30)}."
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())

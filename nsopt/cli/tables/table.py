@@ -1,0 +1,128 @@
+"""A table's rows of data, read as numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nsopt.cli.options import Reading
+from nsopt.cli.tables import faults, numerals
+from nsopt.cli.tables.faults import Mask, Rows, StrayText
+from nsopt.cli.tables.header import Header
+from nsopt.validation import Array
+
+_SAMPLE = 100  # cells, which usually show the decimal mark
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """The chosen columns of the rows that are complete.
+
+    Attributes:
+        rows: Each row's number in the file.
+        skipped: The numbers of the rows that `--skip-missing` left out.
+    """
+
+    values: Array
+    weights: Array | None
+    labels: pl.Series | None
+    rows: Rows
+    skipped: list[int]
+
+    def groups(self) -> dict[str, Rows | slice]:
+        """Where each label's rows are, in order of appearance. With no labels, all have ""."""
+        if self.labels is None:
+            return {"": slice(None)}
+        frame = pl.DataFrame({"label": self.labels}).with_row_index()
+        grouped = frame.group_by("label", maintain_order=True).agg("index")
+        return {label: np.array(indices) for label, indices in grouped.iter_rows()}
+
+
+class Table:
+    """The cells below the header, and each row's number in the file."""
+
+    def __init__(
+        self,
+        columns: list[tuple[str, pl.Series]],
+        rows: Rows,
+        reading: Reading,
+        separator: str | None,
+    ) -> None:
+        names = [name or f"column {int(cells.name) + 1}" for name, cells in columns]
+        self.header = Header(names, unnamed=set(names) - {name for name, _ in columns})
+        self._cells = dict(zip(names, (cells for _, cells in columns), strict=True))
+        self._rows, self._reading, self._separator = rows, reading, separator
+
+    def text(self, name: str) -> pl.Series:
+        cells = self._cells[name]
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+            raise ValueError(f"Column {name!r} holds {cells.dtype}. Leave it out with --ignore.")
+        return cells.cast(pl.String)
+
+    def numbers(
+        self,
+        names: list[str],
+        weight: str | None = None,
+        label: str | None = None,
+        can_ignore: bool = True,
+    ) -> Numbers:
+        """Read the columns, or raise an error that names every column at fault."""
+        wanted = names if weight is None else [*names, weight]
+        values = np.empty((len(self._rows), len(wanted)), order="F")
+        for index, name in enumerate(wanted):
+            values[:, index] = self._read(name).to_numpy()
+        if self._reading.rows is None:
+            texts = [cells[-1] or "" for cells in self._cells.values() if cells.dtype == pl.String]
+            values = values[: len(values) - faults.ends_in_totals(values, texts, self._rows)]
+        rows = self._rows[: len(values)]
+
+        gaps = dict(zip(wanted, ~np.isfinite(values.T), strict=True))
+        strays = (self._stray_text(name, gap) for name, gap in gaps.items() if gap.any())
+        faults.refuse_text(list(filter(None, strays)), int(rows[0]), can_ignore)
+        if label is not None:
+            gaps[label] = (self.text(label)[: len(rows)].fill_null("") == "").to_numpy()
+        complete = faults.complete_rows(gaps, rows, self._reading.skip_missing, can_ignore)
+        values = values if complete.all() else values[complete]
+        if weight is not None:
+            faults.check_weights(weight, values[:, -1], rows[complete])
+        return Numbers(
+            values=values[:, : len(names)],
+            weights=None if weight is None else values[:, -1],
+            labels=None if label is None else self.text(label)[: len(rows)].filter(complete),
+            rows=rows[complete],
+            skipped=rows[~complete].tolist(),
+        )
+
+    def _read(self, name: str) -> pl.Series:
+        """By the decimal mark that the user names, or the column shows, or the whole file does."""
+        if self._cells[name].dtype.is_numeric():
+            return self._cells[name].cast(pl.Float64)
+        cells, mark = self.text(name), numerals.named_mark(self._reading.decimal)
+        if mark or self._separator is None:
+            return numerals.parse(cells, mark or ".")
+        if mark := numerals.evident_mark(cells[:_SAMPLE]) or numerals.evident_mark(cells):
+            return numerals.parse(cells, mark)
+        point, comma = numerals.parse(cells, "."), numerals.parse(cells, ",")
+        doubtful = point.ne_missing(comma).arg_true()
+        if doubtful.is_empty() or self._file_mark:
+            return comma if doubtful.len() and self._file_mark == "," else point
+        if self._separator != ";" and not cells.str.contains(",", literal=True).any():
+            return point
+        raise ValueError(
+            f"Column {name!r} has {cells[doubtful[0]]!r} in row {self._rows[doubtful[0]]}, and "
+            "nothing shows which mark is the decimal one. Pass --decimal point or --decimal comma."
+        )
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        marks = {numerals.evident_mark(cells[: _SAMPLE**2]) for cells in self._cells.values()}
+        marks.discard(None)
+        return marks.pop() if len(marks) == 1 else None
+
+    def _stray_text(self, name: str, gap: Mask) -> StrayText | None:
+        cells, indices = self.text(name), np.flatnonzero(gap)
+        indices = indices[~numerals.is_missing(cells[indices]).to_numpy()]
+        if not indices.size:
+            return None
+        return StrayText(name, self._rows[indices], cells[int(indices[0])], not gap.all())
