@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import ddot
 
 from nsopt.constraints import Constraints
 from nsopt.oracle import read_value
@@ -29,20 +30,22 @@ class Reader:
         self._shape, self._size = shape, math.prod(shape)
         self._sign = sign
         self._constraints = constraints
-        self._layout: list[bool] | None = None  # for each oracle, whether it has a payload
+        self._layout: tuple[int, bool] | None = None
 
-    def read(self, x: Array, answers: Sequence[Sequence[Any]], is_sum: bool) -> Evaluation:
-        parts = [self._read_answer(*answer) for answer in answers]
-        layout = [part.payload is not None for part in parts]
-        if layout != (self._layout or layout) or any(layout) != all(layout):
-            raise ValueError(
-                "Every oracle must answer at each point, and all or none with a payload"
-            )
-        self._layout = layout
-        whole = _total(parts) if is_sum else parts[0]
+    def read(self, x: Array, answer: Sequence[Any], is_sum: bool) -> Evaluation:
+        """`answer` is an oracle's or, for a sum, a list of such."""
         if is_sum:
-            share = math.ceil(len(parts) / _MOST_PARTS)
-            parts = [_total(parts[first : first + share]) for first in range(0, len(parts), share)]
+            terms = [self._read_answer(*term) for term in answer]
+            whole, share = _total(terms), math.ceil(len(terms) / _MOST_PARTS)
+            parts = [_total(terms[first : first + share]) for first in range(0, len(terms), share)]
+        else:
+            whole = self._read_answer(*answer)
+            parts = [whole]
+        layout = len(answer) if is_sum else 0, whole.payload is None
+        if layout != self._layout:
+            if self._layout:
+                raise ValueError("The number of answers, and whether they have payloads, changed")
+            self._layout = layout
         evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts)
         if self._constraints:
             self._add_constraints(evaluation, self._constraints)
@@ -51,11 +54,11 @@ class Reader:
     def _read_answer(
         self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0
     ) -> Answer:
-        value = read_value(value)
+        value = value if type(value) is float else read_value(value)
         if not math.isfinite(value):
             raise NotFiniteError(f"The function's value is {value}")
         slope = self._read_subgradient(subgradient)
-        if not math.isfinite(np.vdot(slope, slope)):
+        if not math.isfinite(ddot(slope, slope)):
             raise NotFiniteError("The subgradient is NaN, infinite or above 1e150")
         if gap:
             check_number("gap", gap, 0, np.inf)
@@ -91,5 +94,7 @@ class Reader:
 
 def _total(parts: Sequence[Answer]) -> Answer:
     values, subgradients, payloads, gaps = zip(*parts, strict=True)
+    if len({payload is None for payload in payloads}) > 1:
+        raise ValueError("Either every term of a sum has a payload, or none")
     payload = None if payloads[0] is None else payloads
     return Answer(math.fsum(values), sum(subgradients), payload, sum(gaps))

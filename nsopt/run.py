@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.blas import dnrm2
 
 from nsopt.budget import Budget
 from nsopt.constraints import read_constraints
@@ -81,7 +82,7 @@ class Run:
 
     def tell(self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0) -> None:
         """Give the items of an `Answer` at the point that `ask` returned."""
-        self._take([(value, subgradient, payload, gap)], is_sum=False)
+        self._take((value, subgradient, payload, gap), is_sum=False)
 
     def tell_sum(self, answers: Sequence[Sequence[Any]]) -> None:
         """As `tell`, for a function that is a sum: an answer for each term, in a fixed order."""
@@ -132,8 +133,7 @@ class Run:
         try:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
-                    answer = oracle(self.ask())
-                    self._take(answer if is_sum else [answer], is_sum)
+                    self._take(oracle(self.ask()), is_sum)
                     if show:
                         show(self._budget.calls, self._sign * self._best.value)
         except BaseException as error:
@@ -147,10 +147,10 @@ class Run:
             raise
         return self.result()
 
-    def _take(self, answers: Sequence[Sequence[Any]], is_sum: bool) -> None:
+    def _take(self, answer: Sequence[Any], is_sum: bool) -> None:
         self._check_running()
         try:
-            evaluation = self._reader.read(self._trial, answers, is_sum)
+            evaluation = self._reader.read(self._trial, answer, is_sum)
         except NotFiniteError as error:
             if self._stepper is None:
                 raise ValueError(f"{error} at x0. Start inside the domain.") from None
@@ -204,7 +204,7 @@ class Run:
             return
         if target is not None and best.value <= self._sign * target:
             self._status = Status.TARGET_REACHED
-        elif best.value < self._floor or math.sqrt(np.vdot(best.x, best.x)) > self._horizon:
+        elif best.value < self._floor or dnrm2(best.x) > self._horizon:
             self._status = Status.UNBOUNDED
 
     def _advance(self, stepper: Stepper) -> None:

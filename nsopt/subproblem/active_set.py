@@ -1,6 +1,6 @@
 """The dual subproblem, solved by a warm-started active-set method in numba.
 
-    minimise  w · gram @ w / 2 + costs · w   over w >= 0,
+    minimise  w · gram @ w / 2 + errors · w / step_size   over w >= 0,
 
 where the weights of each component's cuts add up to 1, and rows of component `FREE` (linear
 constraints) are bound by nothing more. From the previous weights it takes a pivot or two.
@@ -14,20 +14,39 @@ from nsopt.validation import Array
 
 _RIDGE = 1e-14  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
-_FAST = {"reassoc", "contract"}
+FAST = {"reassoc", "contract"}
 
 
 def active_set_step(model: Model, step_size: float) -> Step:
     cuts, weights = model.subgradients, model.weights.copy()
     gram = cuts @ cuts.T if model.gram is None else model.gram
-    solved = solve_dual(gram, model.errors / step_size, model.components, model.count, weights)
-    subgradient, error = weights @ cuts, float(weights @ model.errors)
-    decrease = step_size * float(subgradient @ subgradient) + error
+    solved = solve_dual(gram, model.errors, step_size, model.components, model.count, weights)
+    direction, aggregate, error, decrease = _aggregate(cuts, model.errors, weights, step_size)
     inexactness = 0.0 if solved and decrease < np.inf else np.inf
-    return Step(-step_size * subgradient, weights, subgradient, error, decrease, inexactness)
+    return Step(direction, weights, aggregate, error, decrease, inexactness)
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
+def _aggregate(
+    cuts: Array, errors: Array, weights: Array, step_size: float
+) -> tuple[Array, Array, float, float]:
+    size = cuts.shape[1]
+    direction, aggregate = np.zeros(size), np.zeros(size)
+    for row in range(len(weights)):
+        if weights[row]:
+            add_multiple(aggregate, weights[row], cuts[row])
+    add_multiple(direction, -step_size, aggregate)
+    error = dot(weights, errors, len(weights))
+    return direction, aggregate, error, error - dot(direction, aggregate, size)
+
+
+@jit(fastmath=FAST)
+def add_multiple(total: Array, factor: float, vector: Array) -> None:
+    for i in range(len(total)):
+        total[i] += factor * vector[i]
+
+
+@jit(fastmath=FAST)
 def dot(first: Array, second: Array, length: int) -> float:
     total = 0.0
     for i in range(length):
@@ -35,10 +54,12 @@ def dot(first: Array, second: Array, length: int) -> float:
     return total
 
 
-@jit(fastmath=_FAST)
-def solve_dual(gram: Array, costs: Array, component: Indices, count: int, weights: Array) -> bool:
+@jit(fastmath=FAST)
+def solve_dual(
+    gram: Array, errors: Array, step_size: float, component: Indices, count: int, weights: Array
+) -> bool:
     """Improve the feasible `weights` in place until they are optimal, and say if they are."""
-    rows = len(costs)
+    rows = len(errors)
     factor = np.empty((rows, rows))
     active, size = np.empty(rows, np.int64), 0
     lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
@@ -56,7 +77,7 @@ def solve_dual(gram: Array, costs: Array, component: Indices, count: int, weight
 
     for _ in range(20 + 10 * rows):
         for i in range(size):
-            slopes[active[i]] = dot(gram[active[i]], weights, rows) + costs[active[i]]
+            slopes[active[i]] = dot(gram[active[i]], weights, rows) + errors[active[i]] / step_size
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
         length, blocking = 1.0, -1
         for i in range(size):
@@ -78,7 +99,7 @@ def solve_dual(gram: Array, costs: Array, component: Indices, count: int, weight
         value = 0.0
         levels[:] = 0.0
         for row in range(rows):
-            slopes[row] = dot(gram[row], weights, rows) + costs[row]
+            slopes[row] = dot(gram[row], weights, rows) + errors[row] / step_size
             value += weights[row] * slopes[row]
             if component[row] != FREE:
                 levels[component[row]] += weights[row] * slopes[row]
@@ -105,7 +126,7 @@ def solve_dual(gram: Array, costs: Array, component: Indices, count: int, weight
     return False
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def _append(
     factor: Array,
     gram: Array,
@@ -130,7 +151,7 @@ def _append(
     new[size] = np.sqrt(max(diagonal - dot(new, new, size), _RIDGE * diagonal))
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def _remove(factor: Array, active: Indices, size: int, position: int) -> None:
     """Delete a row of the factor, and restore its triangle by Givens rotations."""
     for i in range(position, size - 1):
@@ -146,7 +167,7 @@ def _remove(factor: Array, active: Indices, size: int, position: int) -> None:
             factor[i, j + 1] = cosine * right - sine * left
 
 
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def _newton_step(
     factor: Array,
     slopes: Array,

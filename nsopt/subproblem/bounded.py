@@ -34,9 +34,9 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
             gram += (columns * np.where(free[changed], 1, -1)) @ columns.T
             np.fill_diagonal(gram, np.abs(gram.diagonal()))
         was_free = free
-        costs = (model.errors - rows @ np.where(free, 0, direction)) / step_size - padding @ weights
+        errors = model.errors - rows @ np.where(free, 0, direction) - step_size * padding @ weights
         goal = weights.copy()
-        solve_dual(gram + padding, costs, model.components, model.count, goal)
+        solve_dual(gram + padding, errors, step_size, model.components, model.count, goal)
         change = goal - weights
         length = _line_search(
             unclipped,

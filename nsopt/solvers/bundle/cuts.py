@@ -6,7 +6,7 @@ import numpy as np
 
 from nsopt.payload import combine
 from nsopt.solvers.bundle import kernels
-from nsopt.solvers.bundle.kernels import DRIFT, ERROR, IDLE
+from nsopt.solvers.bundle.kernels import DRIFT, ERROR, ESTIMATED, IDLE, PLAIN, SCALED
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.subproblem import FREE, Model
 from nsopt.validation import Array
@@ -21,78 +21,74 @@ class Bundle:
     bounds how far from the centre it was taken, and its *drift* is the sum of the decreases
     predicted along that way, which measures the same in the function's units. An exact row, such
     as a linear constraint, has neither.
+
+    Attributes:
+        count: The number of components.
+        capacity: The most cuts to keep. Exact rows do not count.
     """
 
-    def __init__(self, dimension: int, count: int, capacity: int) -> None:
-        self.count = count
-        self.capacity = capacity
-        self.metric: Metric | None = None
-        self.size = self._cuts = 0
+    def __init__(self, dimension: int, count: int, capacity: int, metric: Metric) -> None:
+        self.count, self.capacity, self.metric = count, capacity, metric
         self.payloads: list[Any] = []
+        self._cuts = 0
+        self._changes = np.zeros(count + 1)  # the last, that of the component FREE, stays 0
         rows = min(capacity, 32)
-        self._subgradients, self._scaled = np.zeros((2, rows, dimension))
+        self._slopes = np.empty((2, rows, dimension))
         self._gram, self._facts = np.zeros((rows, rows)), np.zeros((rows, 6))
         self._components, self._weights = np.zeros(rows, np.int64), np.zeros(rows)
+        self._use(0)
 
     @property
     def subgradients(self) -> Array:
-        return self._subgradients[: self.size]
+        return self._slopes[PLAIN, : self.size]
 
     @property
     def errors(self) -> Array:
         return self._facts[: self.size, ERROR]
 
-    @property
-    def components(self) -> Any:
-        return self._components[: self.size]
-
-    @property
-    def weights(self) -> Array:
-        return self._weights[: self.size]
-
     def model(self, distance_weight: float, drift_weight: float) -> Model:
         """The cuts in the metric's variables, each lowered by its locality measure."""
-        size = self.size
-        measures = kernels.localities(self._facts, size, distance_weight, drift_weight)
-        return Model(
-            self._scaled[:size], measures, self.components, self.count, self.weights, self._gram
-        )
+        measures = kernels.localities(self._facts, self.size, distance_weight, drift_weight)
+        return Model(self.scaled, measures, self.components, self.count, self.weights, self._gram)
 
     def add_cut(
         self,
         subgradient: Array,
         component: int,
-        error: float,
-        distance: float,
+        offset: Array,
+        depth: float,
         drift: float,
         payload: Any,
-    ) -> Array:
-        """Add a cut, dropping or merging others to make room. Returns its scaled subgradient."""
-        row, partner, share = kernels.vacate_row(
-            self._subgradients,
-            self._scaled,
+    ) -> tuple[int, float, float]:
+        """Add the cut taken at `offset` from the centre, `depth` below the centre's value.
+
+        Returns its row, its slope along the offset, and the offset's squared length.
+        """
+        row, partner, share = kernels.vacate(
+            self._slopes,
             self._gram,
             self._facts,
-            self._components,
-            self._weights,
-            self.size,
+            self.components,
+            self.weights,
             _PATIENCE + self.capacity // 4,
             self._cuts >= self.capacity,
         )
         if partner >= 0 and self.payloads[row] is not None:
-            self.payloads[partner] = combine(
-                [1 - share, share], [self.payloads[partner], self.payloads[row]]
-            )
-        self._cuts += row < 0
-        # Until the next subproblem has seen it, an idleness of -1 keeps it from being dropped.
-        return self._write(row, subgradient, component, (error, distance, drift, -1, 1, 0), payload)
+            pair = self.payloads[partner], self.payloads[row]
+            self.payloads[partner] = combine([1 - share, share], pair)
+        if row < 0:
+            row, self._cuts = self._append(), self._cuts + 1
+        self.components[row], self.payloads[row] = component, payload
+        return row, *self._write(row, subgradient, offset, depth, drift)
 
     def add_exact(self, subgradient: Array, component: int, error: float, payload: Any) -> None:
         """Add a row that is valid everywhere: a linear constraint, or a known linear piece."""
         idle = (self.components == FREE) & (self._facts[: self.size, IDLE] > _PATIENCE)
         idle &= self.weights == 0
-        row = int(idle.argmax()) if idle.any() else -1
-        self._write(row, subgradient, component, (error, 0, 0, 0, 0, 0), payload)
+        row = int(idle.argmax()) if idle.any() else self._append()
+        self.components[row], self.payloads[row] = component, payload
+        self._write(row, subgradient, 0 * subgradient, float(error), 0.0)
+        self._facts[row, ESTIMATED] = 0
 
     def compare(
         self, offset: Array, changes: list[float], noise: float, drift: float | None
@@ -101,64 +97,79 @@ class Bundle:
 
         With a `drift`, the centre moves there. Returns the offset's length and the concavity seen.
         """
-        return kernels.compare_rows(
-            self._subgradients,
-            self._facts,
-            self._components,
-            self.weights,
-            offset,
-            np.array([*changes, 0.0]),  # the last is that of the component FREE
-            noise,
-            -1.0 if drift is None else drift,
+        for component, change in enumerate(changes):
+            self._changes[component] = change
+        rows = self._slopes, self._facts, self.components, self.weights
+        return kernels.compare(
+            *rows, offset, self._changes, noise, -1.0 if drift is None else drift
         )
 
-    def dilate(self, axis: Array, share: float) -> None:
-        assert self.metric is not None
-        if self.metric.dilate(axis, share):
-            self.use_metric(self.metric)
-        else:
-            kernels.contract_rows(self._scaled, self._gram, self._facts, self.size, axis, share)
+    def dilate(self, subgradient: Array, aggregate: Array, step: Array, step_size: float) -> None:
+        """Teach the metric that `step` changed the subgradient. All are in its variables."""
+        metric, rows = self.metric, (self._slopes, self._gram, self._facts, self.size)
+        metric.count += kernels.dilate(
+            *rows, metric.dilations[metric.count], subgradient, aggregate, step, step_size
+        )
+        if metric.count == len(metric.dilations) and metric.fold():
+            self.use_metric(metric)
 
-    def use_metric(self, metric: Metric | None) -> None:
+    def use_metric(self, metric: Metric) -> None:
         self.metric = metric
         for row in range(self.size):
-            self._rescale(row)
+            self.scaled[row] = metric.scale(self.subgradients[row])
+        self._refresh_gram()
 
     def multiply(self, component: int, factor: float) -> None:
         """Multiply one component of the function by a positive factor."""
-        for row in np.flatnonzero(self.components == component):
-            self._subgradients[row] *= factor
-            self._facts[row, [ERROR, DRIFT]] *= factor
-            self._rescale(row)
+        factors = np.where(self.components == component, factor, 1.0)[:, None]
+        self._slopes[:, : self.size] *= factors
+        self._facts[: self.size, [ERROR, DRIFT]] *= factors
+        self._refresh_gram()
 
     def payload(self, component: int) -> Any:
         """The convex combination of one component's payloads."""
         rows = np.flatnonzero((self.components == component) & (self.weights > 0))
         return combine(self.weights[rows], [self.payloads[row] for row in rows])
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._use(self.size)  # pickling turns views into copies
+
     def _write(
-        self, row: int, subgradient: Array, component: int, facts: tuple[float, ...], payload: Any
-    ) -> Array:
-        if row < 0:
-            row = self.size
-            if row == len(self._weights):
-                self._grow()
-            self.payloads.append(None)
-            self.size += 1
-        self._subgradients[row], self._facts[row] = subgradient, facts
-        self._components[row], self._weights[row], self.payloads[row] = component, 0, payload
-        return self._rescale(row)
+        self, row: int, subgradient: Array, offset: Array, depth: float, drift: float
+    ) -> tuple[float, float]:
+        metric = self.metric
+        return kernels.write_cut(
+            self._slopes,
+            self._gram,
+            self._facts,
+            self.size,
+            row,
+            metric.base,
+            metric.dilations,
+            metric.count,
+            subgradient,
+            offset,
+            depth,
+            drift,
+        )
 
-    def _rescale(self, row: int) -> Array:
-        subgradient: Array = self._subgradients[row]
-        scaled = self.metric.scale(subgradient) if self.metric else subgradient.copy()
-        self._scaled[row] = scaled
-        kernels.refresh_gram(self._scaled, self._gram, self._facts, self.size, row)
-        return scaled
+    def _refresh_gram(self) -> None:
+        gram = self._gram[: self.size, : self.size] = self.scaled @ self.scaled.T
+        self._facts[: self.size, kernels.EXACT_SQUARE] = gram.diagonal()
 
-    def _grow(self) -> None:
-        extra = self.size // 2 + 1
-        self._gram = np.pad(self._gram, (0, extra))
-        for name in "_subgradients", "_scaled", "_facts", "_components", "_weights":
-            table = getattr(self, name)
-            setattr(self, name, np.concatenate([table, np.zeros_like(table[:extra])]))
+    def _append(self) -> int:
+        if self.size == len(self._weights):
+            extra = self.size // 2 + 1
+            self._gram = np.pad(self._gram, (0, extra))
+            self._slopes = np.concatenate([self._slopes, self._slopes[:, :extra]], axis=1)
+            for name in "_facts", "_components", "_weights":
+                table = getattr(self, name)
+                setattr(self, name, np.concatenate([table, np.zeros_like(table[:extra])]))
+        self.payloads.append(None)
+        self._use(self.size + 1)
+        return self.size - 1
+
+    def _use(self, size: int) -> None:
+        self.size, self.scaled = size, self._slopes[SCALED, :size]
+        self.components, self.weights = self._components[:size], self._weights[:size]

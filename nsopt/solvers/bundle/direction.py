@@ -42,7 +42,7 @@ class DirectionFinder:
         while True:
             step = self._last = self._solve(bundle.model(*locality_weights), centre, step_size)
             bundle.weights[:] = step.weights
-            direction = bundle.metric.unscale(step.direction) if bundle.metric else step.direction
+            direction = bundle.metric.unscale(step.direction)
             if self._conic or not self._region or not self._add_broken_rows(centre, direction):
                 return step, direction
 

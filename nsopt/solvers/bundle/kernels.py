@@ -1,56 +1,105 @@
-"""The loops of a bundle iteration, where numpy's overhead per call would exceed the work."""
+"""The loops over a bundle's rows, where numpy's overhead per call would exceed the work.
+
+A bundle is two tables with a row per cut: `slopes` holds the subgradients, first with respect to
+x and then in the metric's variables, and `facts` the columns below. `gram` holds the inner
+products of the second kind of subgradient.
+"""
 
 import numpy as np
 
 from nsopt.jit import jit
-from nsopt.subproblem.active_set import dot
+from nsopt.solvers.bundle.metric import scale
+from nsopt.subproblem.active_set import FAST, add_multiple, dot
 from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
 
-# The columns of a bundle's table of facts.
+PLAIN, SCALED = 0, 1
+# IDLE counts the iterations without weight. ESTIMATED is 0 for an exact row and 1 for a cut.
+# EXACT_SQUARE is the row's entry on the diagonal of `gram` when that was last computed afresh.
 ERROR, DISTANCE, DRIFT, IDLE, ESTIMATED, EXACT_SQUARE = range(6)
-_FAST = {"reassoc", "contract"}
+_STRONGEST_DILATION = 0.05  # of the squared length
 
 
-@jit(fastmath=_FAST)
-def contract(vector: Array, axes: Array, shares: Array, first: int, stop: int, way: int) -> None:
-    """Shorten `vector` along each unit axis in `range(first, stop, way)` by the axis's share."""
-    for k in range(first, stop, way):
-        amount = shares[k] * dot(axes[k], vector, len(vector))
-        for i in range(len(vector)):
-            vector[i] -= amount * axes[k, i]
-
-
-@jit(fastmath=_FAST)
+@jit(fastmath=FAST)
 def refresh_gram(scaled: Array, gram: Array, facts: Array, size: int, row: int) -> None:
     for other in range(size):
         gram[row, other] = gram[other, row] = dot(scaled[row], scaled[other], scaled.shape[1])
     facts[row, EXACT_SQUARE] = gram[row, row]
 
 
-@jit(fastmath=_FAST)
-def contract_rows(
-    scaled: Array, gram: Array, facts: Array, size: int, axis: Array, share: float
-) -> None:
-    """Shorten every row along `axis`, and update the inner products to match."""
-    along = np.empty(size)
+@jit(fastmath=FAST)
+def write_cut(
+    slopes: Array,
+    gram: Array,
+    facts: Array,
+    size: int,
+    row: int,
+    base: Array,
+    dilations: Array,
+    count: int,
+    subgradient: Array,
+    offset: Array,
+    depth: float,
+    drift: float,
+) -> tuple[float, float]:
+    """Write the cut taken at `offset` from the centre, `depth` below the centre's value.
+
+    Returns its slope along the offset, and the offset's squared length.
+    """
+    dimension = len(subgradient)
+    for i in range(dimension):
+        slopes[PLAIN, row, i] = subgradient[i]
+    scale(base, dilations, count, slopes[PLAIN, row], slopes[SCALED, row])
+    refresh_gram(slopes[SCALED], gram, facts, size, row)
+    slope, square = dot(subgradient, offset, dimension), dot(offset, offset, dimension)
+    fact = facts[row]
+    fact[ERROR], fact[DISTANCE], fact[DRIFT] = depth + slope, np.sqrt(square), drift
+    fact[IDLE], fact[ESTIMATED] = -1, 1  # -1 keeps it until a subproblem has seen it
+    return slope, square
+
+
+@jit(fastmath=FAST)
+def dilate(
+    slopes: Array,
+    gram: Array,
+    facts: Array,
+    size: int,
+    dilation: Array,
+    subgradient: Array,
+    aggregate: Array,
+    step: Array,
+    step_size: float,
+) -> bool:
+    """Dilate along `subgradient - aggregate`, as far as the secant condition on `step` asks.
+
+    Writes the axis and the share to `dilation`, and returns whether there was anything to do.
+    """
+    dimension = len(step)
+    for i in range(dimension):
+        dilation[i] = subgradient[i] - aggregate[i]
+    square = dot(dilation, dilation, dimension)
+    secant = 1.3 * abs(dot(dilation, step, dimension)) / (step_size * square)
+    if not (secant < 1 and square > 1e-24 * dot(subgradient, subgradient, dimension)):
+        return False
+    share = dilation[dimension] = 1 - np.sqrt(max(secant, _STRONGEST_DILATION))
+    reciprocal = 1 / np.sqrt(square)
+    for i in range(dimension):
+        dilation[i] *= reciprocal
+    scaled, along = slopes[SCALED], np.empty(size)
     for row in range(size):
-        along[row] = dot(scaled[row], axis, len(axis))
-        amount = share * along[row]
-        for i in range(len(axis)):
-            scaled[row, i] -= amount * axis[i]
+        along[row] = dot(scaled[row], dilation, dimension)
+        add_multiple(scaled[row], -share * along[row], dilation)
     for row in range(size):
-        amount = share * (2 - share) * along[row]
-        for other in range(size):
-            gram[row, other] -= amount * along[other]
+        add_multiple(gram[row, :size], -share * (2 - share) * along[row], along)
     for row in range(size):
         if gram[row, row] < 1e-2 * facts[row, EXACT_SQUARE]:  # updates have cost it two digits
             refresh_gram(scaled, gram, facts, size, row)
+    return True
 
 
-@jit(fastmath=_FAST)
-def compare_rows(
-    subgradients: Array,
+@jit(fastmath=FAST)
+def compare(
+    slopes: Array,
     facts: Array,
     components: Indices,
     weights: Array,
@@ -61,16 +110,16 @@ def compare_rows(
 ) -> tuple[float, float]:
     """The offset's length, and the most concave curvature that the values there prove.
 
-    If `drift` is not negative, the trial point becomes the centre.
+    If `drift` is not negative, the centre moves by the offset.
     """
     length, concavity = np.sqrt(dot(offset, offset, len(offset))), 0.0
     for row in range(len(weights)):
         fact = facts[row]
-        rise = dot(subgradients[row], offset, len(offset))
+        rise = dot(slopes[PLAIN, row], offset, len(offset))
         error = fact[ERROR] + changes[components[row]] - rise
         distance = fact[ESTIMATED] * (fact[DISTANCE] + length)
         if error < -noise - 1e-9 * abs(rise) and distance > 0:
-            concavity = max(concavity, -error / distance**2)
+            concavity = max(concavity, -error / (distance * distance))
         fact[IDLE] = 0 if weights[row] > 0 else fact[IDLE] + 1
         if drift >= 0:
             fact[ERROR], fact[DISTANCE] = error, distance
@@ -83,54 +132,53 @@ def localities(facts: Array, size: int, distance_weight: float, drift_weight: fl
     measures = np.empty(size)
     for row in range(size):
         fact = facts[row]
-        error = abs(fact[ERROR]) if fact[ESTIMATED] else max(fact[ERROR], 0.0)
-        measures[row] = max(
-            error, distance_weight * fact[DISTANCE] ** 2, drift_weight * fact[DRIFT]
-        )
+        error = abs(fact[ERROR]) if fact[ESTIMATED] else fact[ERROR]
+        remoteness = distance_weight * fact[DISTANCE] * fact[DISTANCE]
+        measures[row] = max(error, max(remoteness, drift_weight * fact[DRIFT]))
     return measures
 
 
-@jit(fastmath=_FAST)
-def vacate_row(
-    subgradients: Array,
-    scaled: Array,
+@jit(fastmath=FAST)
+def vacate(
+    slopes: Array,
     gram: Array,
     facts: Array,
     components: Indices,
     weights: Array,
-    size: int,
-    patience: float,
+    patience: int,
     must: bool,
 ) -> tuple[int, int, float]:
     """A cut's row to reuse, or -1: the one idle longest, if longer than `patience`.
 
-    If one `must` go and all are in use, the lightest is merged into the next lightest of its
-    component, which keeps the aggregate. Also returns that row, or -1, and the share merged.
+    If one `must` go and all are in use, the two lightest of a component are merged, which keeps
+    the aggregate. Then also returns the row merged into, and the vacated row's share in it.
     """
-    idlest, lightest, partner = -1, -1, -1
-    least, previous = np.inf, np.full(size + 1, -1)  # by component, its lightest cut so far
+    size, idlest, lightest, partner, least = len(weights), -1, -1, -1, np.inf
+    earlier = np.empty(size + 1, np.int64)  # by component, its lightest cut so far
+    for component in range(size + 1):
+        earlier[component] = -1
     for row in range(size):
         if not facts[row, ESTIMATED] or facts[row, IDLE] < 0:
             continue
         if weights[row] == 0 and (idlest < 0 or facts[row, IDLE] > facts[idlest, IDLE]):
             idlest = row
-        other = previous[components[row]]
-        mass = weights[row] ** 2 * gram[row, row]
-        other_mass = weights[other] ** 2 * gram[other, other]
+        other = earlier[components[row]]
+        mass = weights[row] * weights[row] * gram[row, row]
+        other_mass = weights[other] * weights[other] * gram[other, other]
         if other >= 0 and mass + other_mass < least:
             least, lightest, partner = mass + other_mass, row, other
         if other < 0 or mass < other_mass:
-            previous[components[row]] = row
+            earlier[components[row]] = row
     if idlest >= 0 and (must or facts[idlest, IDLE] > patience):
         return idlest, -1, 0.0
     if not must or lightest < 0:
         return -1, -1, 0.0
     share = weights[lightest] / (weights[lightest] + weights[partner])
-    weights[partner] += weights[lightest]
+    weights[partner], weights[lightest] = weights[partner] + weights[lightest], 0.0
     for row in (lightest, partner):
         facts[row, ERROR] = abs(facts[row, ERROR])
-    for table in (subgradients, scaled, facts):
+    for table in (slopes[PLAIN], slopes[SCALED], facts):
         for i in range(table.shape[1]):
             table[partner, i] += share * (table[lightest, i] - table[partner, i])
-    refresh_gram(scaled, gram, facts, size, partner)
+    refresh_gram(slopes[SCALED], gram, facts, size, partner)
     return lightest, partner, share

@@ -6,69 +6,59 @@ as vectors, so a short run never forms a matrix, and a long one updates it by bl
 """
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.linalg.blas import dgemm
+from scipy.linalg.lapack import dtrtri
 
-from nsopt.solvers.bundle.kernels import contract
+from nsopt.jit import jit
+from nsopt.subproblem.active_set import FAST, add_multiple, dot
 from nsopt.validation import Array
 
 _BLOCK = 32
 
 
 class Metric:
-    """With a `memory`, it keeps only so many dilations, and of earlier ones only the diagonal."""
+    """B is `base` times the recent dilations. A base of one row stands for a diagonal matrix.
+
+    With a `memory`, the base stays diagonal: of older dilations only their diagonal is kept.
+
+    Attributes:
+        dilations: A row for each recent one: its unit axis, and then its share.
+        count: How many of those rows are in use.
+    """
 
     def __init__(self, diagonal: Array, memory: int | None = None) -> None:
         self._limited = memory is not None
-        self._matrix: Array | None = None
-        self._diagonal, dimension = diagonal, len(diagonal)
-        self._axes = np.zeros((memory or max(dimension // 2, _BLOCK), dimension))
-        self._shares = np.zeros(len(self._axes))
-        self._count = 0
+        self.base = diagonal[None].copy()
+        self.dilations = np.empty((memory or max(len(diagonal) // 2, _BLOCK), len(diagonal) + 1))
+        self.count = 0
 
     def scale(self, subgradient: Array) -> Array:
         """`Bᵀ g`: a subgradient with respect to z."""
-        if self._matrix is not None:
-            scaled = subgradient @ self._matrix
-        else:
-            scaled = self._diagonal * subgradient
-        contract(scaled, self._axes, self._shares, 0, self._count, 1)
+        scaled = np.empty_like(subgradient)
+        scale(self.base, self.dilations, self.count, subgradient, scaled)
         return scaled
 
     def unscale(self, step: Array) -> Array:
         """`B z`: a step in x."""
-        step = step.copy()
-        contract(step, self._axes, self._shares, self._count - 1, -1, -1)
-        if self._matrix is not None:
-            return self._matrix @ step
-        return self._diagonal * step
+        return _unscale(self.base, self.dilations, self.count, step)
 
-    def dilate(self, axis: Array, share: float) -> bool:
-        """Shorten z's steps along a unit axis. Returns whether the metric then had to forget."""
-        self._axes[self._count], self._shares[self._count] = axis, share
-        self._count += 1
-        if self._count < len(self._axes):
-            return False
-        self._count = 0
+    def fold(self) -> bool:
+        """Fold the recent dilations into the base. Returns whether that changed B."""
+        axes, shares = np.ascontiguousarray(self.dilations[:, :-1]), self.dilations[:, -1]
+        self.count = 0
         # The product of the dilations is I - axesᵀ · mixed.
-        axes = self._axes
         products = axes @ axes.T
-        triangle = products.copy()
-        np.fill_diagonal(triangle, 1 / self._shares)
-        mixed = solve_triangular(triangle, np.eye(len(axes)), check_finite=False) @ axes
+        mixed = dtrtri(np.triu(products, 1) + np.diag(1 / shares))[0] @ axes
         if self._limited:
-            squares = 1 - 2 * np.einsum("ki,ki->i", axes, mixed)
-            factors = mixed @ mixed.T @ axes
-            lengths = np.sqrt(np.maximum(squares + np.einsum("ki,ki->i", axes, factors), 1e-8))
-            self._diagonal = self._diagonal * lengths
-            return True
-        if self._matrix is None:
-            self._matrix = self._diagonal[:, None] * (np.eye(axes.shape[1]) - axes.T @ mixed)
-            self._axes, self._shares = axes[:_BLOCK].copy(), self._shares[:_BLOCK].copy()
+            squares = 1 + np.einsum("ki,ki->i", axes, mixed @ mixed.T @ axes - 2 * mixed)
+            self.base *= np.sqrt(np.maximum(squares, 1e-8))
+        elif len(self.base) == 1:
+            self.base = self.base.T * (np.eye(axes.shape[1]) - axes.T @ mixed)
+            self.dilations = self.dilations[:_BLOCK].copy()
         else:  # in place, on the transpose, which is in Fortran's order
-            images = self._matrix @ axes.T
-            self._matrix = dgemm(-1.0, mixed.T, images.T, 1.0, self._matrix.T, overwrite_c=True).T
-        return False
+            images = self.base @ axes.T
+            self.base = dgemm(-1.0, mixed.T, images.T, 1.0, self.base.T, overwrite_c=True).T
+        return self._limited
 
 
 def equilibrating_diagonal(subgradients: Array) -> Array | None:
@@ -82,3 +72,28 @@ def equilibrating_diagonal(subgradients: Array) -> Array | None:
     # Differences within a small factor are chance.
     diagonal: Array = np.clip(ratios, 1 / 1.5, 1.5) / ratios
     return diagonal
+
+
+@jit(fastmath=FAST)
+def scale(base: Array, dilations: Array, count: int, subgradient: Array, scaled: Array) -> None:
+    size = len(scaled)
+    if len(base) == 1:
+        for i in range(size):
+            scaled[i] = base[0, i] * subgradient[i]
+    else:
+        np.dot(subgradient, base, scaled)
+    for k in range(count):
+        add_multiple(scaled, -dilations[k, size] * dot(dilations[k], scaled, size), dilations[k])
+
+
+@jit(fastmath=FAST)
+def _unscale(base: Array, dilations: Array, count: int, scaled: Array) -> Array:
+    size, step = len(scaled), scaled.copy()
+    for k in range(count - 1, -1, -1):
+        add_multiple(step, -dilations[k, size] * dot(dilations[k], step, size), dilations[k])
+    if len(base) > 1:
+        product: Array = np.dot(base, step)
+        return product
+    for i in range(size):
+        step[i] *= base[0, i]
+    return step

@@ -43,7 +43,9 @@ class Penalty:
         near = np.flatnonzero(pieces + rises >= pieces.max(initial=0.0))
         rows = near[np.argsort(-pieces[near])][: min(_MOST_CUTS, 2 * point.x.size + 2)]
         return [
-            Answer(pieces[row], factors[row] * point.normals[row], {row: 1 / self._scales[row]})
+            Answer(
+                float(pieces[row]), factors[row] * point.normals[row], {row: 1 / self._scales[row]}
+            )
             for row in rows
         ]
 

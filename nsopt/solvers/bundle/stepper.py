@@ -1,7 +1,7 @@
 """What both bundle methods do alike: keep the centre and its cuts, and notice a dead end."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from operator import sub
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from nsopt.result import Status
 from nsopt.solver import Answer, Evaluation, Stepper, Task
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.solvers.bundle.direction import DirectionFinder
+from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.warm_start import WarmStart
 from nsopt.solvers.stopping import first_step_size
@@ -45,19 +46,26 @@ class BundleStepper(Stepper):
     _step: Step
     _direction: Array
 
-    def __init__(self, task: Task, capacity: int, backend: str, cvxpy_solver: str) -> None:
+    def __init__(
+        self, task: Task, capacity: int, backend: str, cvxpy_solver: str, memory: int | None = 1
+    ) -> None:
         start, constrained = task.start, task.start.excesses is not None
         self._task = task
-        self._bundle = bundle = Bundle(start.x.size, len(start.parts) + constrained, capacity)
+        self._bundle = bundle = Bundle(
+            start.x.size,
+            len(start.parts) + constrained,
+            capacity,
+            Metric(np.ones(start.x.size), memory),
+        )
         self._penalty = Penalty(start, bundle) if constrained else None
         self._finder = DirectionFinder(bundle, task.constraints, backend, cvxpy_solver)
         self._step_size = first_step_size(start)
         self._concavity = 0.0
-        self._has_moved = False
+        self._no_offset = np.zeros(start.x.size)
         self._watch = _ProgressWatch(start)
-        self._move(start)
-        self._add_cuts(start, 0 * start.x, np.inf, 0.0)
-        bundle.weights[np.unique(bundle.components, return_index=True)[1]] = 1
+        self._move(start, self._levels_at(start))
+        self._add_cuts(start, self._no_offset, np.inf, 0.0)
+        bundle.weights[: bundle.count] = 1  # the first rows are one of each component
         if task.warm_start:
             task.warm_start.restore(bundle, start, _DOUBT * self._tolerance)
 
@@ -80,8 +88,7 @@ class BundleStepper(Stepper):
     @property
     def _tolerance(self) -> float:
         """How far above the minimum the centre may be. The driver may lower `tol` at any time."""
-        penalty = self._penalty.value(self._centre) if self._penalty else 0.0
-        return self._task.tol * (self._value_scale + penalty)
+        return self._task.tol * (self._value_scale + (self._levels[-1] if self._penalty else 0.0))
 
     def _solve(self) -> Step:
         """Solve the subproblem, and once more if it shows that the penalty must change."""
@@ -91,6 +98,7 @@ class BundleStepper(Stepper):
         if penalty and penalty.steer(
             self._penalty_gain(penalty), self._step.decrease, self._has_moved
         ):
+            self._levels = self._levels_at(self._centre)
             self._step, self._direction = self._finder.find(*question)
         self._has_moved = False
         return self._step
@@ -103,9 +111,11 @@ class BundleStepper(Stepper):
         penalty, constraints = self._penalty, self._task.constraints
         if not penalty or not constraints or self._centre.violation <= constraints.tolerance:
             return Status.CONVERGED
-        if self._penalty_gain(penalty) > penalty.value(self._centre) / 10:
+        if self._penalty_gain(penalty) > self._levels[-1] / 10:
             return True
-        return False if penalty.escalate() else Status.INFEASIBLE
+        is_hopeful = penalty.escalate()
+        self._levels = self._levels_at(self._centre)
+        return False if is_hopeful else Status.INFEASIBLE
 
     def _trial(self, fraction: float = 1.0) -> Array | Status:
         """The point to try, unless the run has long made no progress."""
@@ -117,11 +127,9 @@ class BundleStepper(Stepper):
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
         centre, penalty = self._centre, self._penalty
         offset, change = trial.x - centre.x, trial.value - centre.value
-        pairs = zip(trial.parts, centre.parts, strict=True)
-        changes = [new.value - old.value + (new.gap - old.gap) for new, old in pairs]
-        known_change = change - sum(changes)  # that of the cvxpy term
+        levels = self._levels_at(trial)
+        changes = list(map(sub, levels, self._levels))
         if penalty:
-            changes.append(penalty.value(trial) - penalty.value(centre))
             change += changes[-1]
         achieved = -change / predicted if predicted else 0.0
         serious = achieved > SERIOUS
@@ -129,14 +137,14 @@ class BundleStepper(Stepper):
         length, seen = self._bundle.compare(offset, changes, noise, predicted if serious else None)
         self._concavity = max(seen, _CONCAVITY_DECAY * self._concavity)
         if serious:
-            self._move(trial)
-            self._has_moved = True
+            self._move(trial, levels)
             if penalty:
                 penalty.lower_false_cuts(trial)
-            rise, locality, scaled = self._add_cuts(trial, 0 * offset, 2 * length, 0.0)
+            rise, locality, scaled = self._add_cuts(trial, self._no_offset, 2 * length, 0.0)
         else:
             rise, locality, scaled = self._add_cuts(trial, offset, 2 * length, predicted)
-        informative = serious or rise + known_change > -_CUTS_OFF * predicted
+        # What the components' changes leave over is the change of the cvxpy term.
+        informative = serious or rise + change - sum(changes) > -_CUTS_OFF * predicted
         self._watch.note(self._centre, trial, predicted, informative, self._tolerance)
         return Outcome(achieved, informative, locality, scaled)
 
@@ -144,38 +152,45 @@ class BundleStepper(Stepper):
         self, point: Evaluation, offset: Array, reach: float, drift: float
     ) -> tuple[float, float, Array]:
         """Returns the new cuts' model at the point, their locality, and the scaled subgradient."""
-        rise, locality, scaled = 0.0, 0.0, None
-        for component, (part, old) in enumerate(zip(point.parts, self._centre.parts, strict=True)):
-            new = self._add_cut(part, component, old.value + old.gap, offset, drift)
-            rise, locality = rise + new[0], locality + new[1]
-            scaled = new[2] if scaled is None else scaled + new[2]
+        parts = point.parts
+        rise, locality, row = self._add_cut(parts[0], 0, offset, drift)
+        scaled = self._bundle.scaled[row]
+        for component in range(1, len(parts)):
+            more, further, row = self._add_cut(parts[component], component, offset, drift)
+            rise, locality, scaled = (
+                rise + more,
+                locality + further,
+                scaled + self._bundle.scaled[row],
+            )
         if self._penalty:
-            level, component = self._penalty.value(self._centre), len(point.parts)
-            pieces: Sequence[tuple[float, float]] = [
-                self._add_cut(piece, component, level, offset, drift)[:2]
-                for piece in self._penalty.cuts(point, reach)
-            ]
-            top = max([(-level, 0.0), *pieces])
-            rise, locality = rise + top[0], locality + top[1]
-        assert scaled is not None
+            pieces = self._penalty.cuts(point, reach)
+            added = [self._add_cut(piece, len(parts), offset, drift)[:2] for piece in pieces]
+            more, further = max([(-self._levels[-1], 0.0), *added])
+            rise, locality = rise + more, locality + further
         return rise, locality, scaled
 
     def _add_cut(
-        self, cut: Answer, component: int, level: float, offset: Array, drift: float
-    ) -> tuple[float, float, Array]:
-        slope, square = float(offset.dot(cut.subgradient)), float(offset.dot(offset))
-        error = level - cut.value + slope
-        if error < -_NOISE * abs(cut.value) and square:
-            self._concavity = max(self._concavity, -error / square)
-        scaled = self._bundle.add_cut(
-            cut.subgradient, component, error, square**0.5, drift, cut.payload
+        self, cut: Answer, component: int, offset: Array, drift: float
+    ) -> tuple[float, float, int]:
+        value, subgradient, payload, _ = cut
+        depth = self._levels[component] - value
+        row, slope, square = self._bundle.add_cut(
+            subgradient, component, offset, depth, drift, payload
         )
+        error = depth + slope
+        if error < -_NOISE * abs(value) and square:
+            self._concavity = max(self._concavity, -error / square)
         distance_weight, drift_weight = self._locality_weights()
         locality = max(abs(error), distance_weight * square, drift_weight * drift)
-        return slope - locality, locality, scaled
+        return slope - locality, locality, row
 
-    def _move(self, centre: Evaluation) -> None:
-        self._centre = centre
+    def _levels_at(self, point: Evaluation) -> list[float]:
+        """Each component's value."""
+        levels = [part.value + part.gap for part in point.parts]
+        return [*levels, self._penalty.value(point)] if self._penalty else levels
+
+    def _move(self, centre: Evaluation, levels: list[float]) -> None:
+        self._centre, self._levels, self._has_moved = centre, levels, True
         self._value_scale = self._task.value_tolerance(centre) / self._task.tol
 
     def _penalty_gain(self, penalty: Penalty) -> float:

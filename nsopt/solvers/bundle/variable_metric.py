@@ -25,7 +25,6 @@ from nsopt.validation import Array
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
 _MEMORY = 50
 _DRIFT_WEIGHT = 0.01
-_STRONGEST_DILATION = 0.05  # of the squared length
 _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
@@ -45,12 +44,13 @@ class VariableMetricStepper(BundleStepper):
         self._full_size = bundle_size or full
         small = min(20 if self._memory else 20 + dimension // 20, 2 * dimension + 10)
         structured = task.constraints or len(start.parts) > 1 or self._recovers
-        super().__init__(task, bundle_size or (full if structured else small), backend, "CLARABEL")
-        if not self._finder.clips:
-            self._bundle.use_metric(Metric(np.ones(dimension), self._memory))
+        super().__init__(
+            task, bundle_size or (full if structured else small), backend, "CLARABEL", self._memory
+        )
         self._first_subgradients = [start.subgradient]
         self._largest_step_size = self._step_size
-        self._stretch_goal = self._stretch_value = self._error = math.inf
+        self._stretch_goal = self._stretch_value = math.inf
+        self._is_stretched = False
         self._stretches = 0
 
     def ask(self) -> Array | Status:
@@ -62,17 +62,16 @@ class VariableMetricStepper(BundleStepper):
         # With constraints, the metric learns from the Lagrangian's subgradients.
         aggregate, pull = step.subgradient, None
         if self._task.constraints:
-            cuts = bundle.model(0, 0)
-            aggregate = (cuts.weights * (cuts.components != FREE)) @ cuts.subgradients
+            aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.scaled
             pull = self._penalty.multipliers() @ evaluation.normals if self._penalty else None
         outcome = self._absorb(evaluation, step.decrease)
         self.iterations += 1
         self._step_size *= self._step_factor(outcome)
-        if bundle.metric and (
+        if not self._finder.clips and (
             outcome.achieved <= SERIOUS or np.count_nonzero(step.weights) >= _FEW_CUTS
         ):
             scaled = outcome.scaled if pull is None else outcome.scaled + bundle.metric.scale(pull)
-            self._dilate(scaled, aggregate, step_size)
+            bundle.dilate(scaled, aggregate, step.direction, step_size)
         self._adapt(evaluation)
 
     def step_back(self) -> None:
@@ -80,7 +79,11 @@ class VariableMetricStepper(BundleStepper):
 
     def certificate(self) -> Certificate:
         norm = float(np.linalg.norm(self._finder.aggregate()))
-        return Certificate(norm, self._step.error, self._error, self._tolerance)
+        step = self._step
+        # Until the step size is stretched, this bounds what the model would predict there.
+        stretch = _STRETCH * max(self._largest_step_size / self._step_size, 1)
+        error = step.error + (1 if self._is_stretched else stretch) * (step.decrease - step.error)
+        return Certificate(norm, step.error, error, self._tolerance)
 
     def _locality_weights(self) -> tuple[float, float]:
         return self._concavity, _DRIFT_WEIGHT
@@ -89,7 +92,7 @@ class VariableMetricStepper(BundleStepper):
         """Find a step that is worth a trial, or a reason to stop."""
         for attempt in range(100):
             step, tolerance = self._solve(), self._tolerance
-            self._error = max(step.decrease, self._stretched_decrease())
+            self._is_stretched = False
             if step.decrease > tolerance:
                 return None
             if abs(self._stretch_value - self._centre.value) > tolerance:
@@ -97,7 +100,7 @@ class VariableMetricStepper(BundleStepper):
                 usual = self._step_size if self._memory else self._largest_step_size
                 self._stretch_goal = _STRETCH * usual
             if self._step_size >= self._stretch_goal and not self._wants_better_payload():
-                self._error = step.decrease
+                self._is_stretched = True
                 if (verdict := self._at_minimum()) is not False:
                     return None if verdict is True else verdict
                 continue
@@ -106,12 +109,6 @@ class VariableMetricStepper(BundleStepper):
                 break
             self._step_size *= 10
         return Status.STALLED
-
-    def _stretched_decrease(self) -> float:
-        """A bound on the decrease that the model predicts at the stretched step size."""
-        step = self._step
-        stretch = max(_STRETCH * self._largest_step_size / self._step_size, _STRETCH)
-        return step.error + stretch * (step.decrease - step.error)
 
     def _wants_better_payload(self) -> bool:
         """A recovered primal point is as infeasible as the aggregate is long in x's own units."""
@@ -139,25 +136,15 @@ class VariableMetricStepper(BundleStepper):
         is_long = self.iterations > 3 * self._centre.x.size + 20
         return factor * math.exp(_HARD_GROWTH * pull**4) if is_long else factor
 
-    def _dilate(self, scaled: Array, aggregate: Array, step_size: float) -> None:
-        change = scaled - aggregate
-        square = float(change.dot(change))
-        if square > 1e-24 * float(scaled.dot(scaled)):
-            secant = 1.3 * abs(float(change.dot(self._step.direction))) / (step_size * square)
-            if secant < 1:
-                change /= math.sqrt(square)
-                self._bundle.dilate(change, 1 - math.sqrt(max(secant, _STRONGEST_DILATION)))
-
     def _adapt(self, evaluation: Evaluation) -> None:
         """Bring in the costlier means as the run proves to need them."""
         bundle, dimension = self._bundle, evaluation.x.size
-        if self.iterations <= _EQUILIBRATION < dimension and bundle.metric:
+        if self.iterations <= _EQUILIBRATION < dimension and not self._finder.clips:
             self._first_subgradients.append(evaluation.subgradient)
             if self.iterations == _EQUILIBRATION:
                 self._equilibrate()
         if self.iterations == _CLIPPING_ITERATIONS and self._finder.clips and not self._memory:
             self._finder.clips = False
-            bundle.use_metric(Metric(np.ones(dimension)))
         if self.iterations % (8 * dimension + 100) == 0:
             bundle.capacity = min(2 * bundle.capacity, self._full_size)
 

@@ -36,12 +36,13 @@ class WarmStart:
                 "warm_start comes from a run with another number of variables or of terms, "
                 "or only one of the two runs has payloads"
             )
-        distance = float(np.linalg.norm(start.x)) or 1.0
+        far = start.x if start.x.any() else np.ones(start.x.size)  # where they came from is unknown
         for component, cut in zip(self.components, self.cuts, strict=True):
             part = start.parts[component]
             error = part.value + part.gap - cut.value - cut.subgradient @ (start.x - self.x)
             if error >= -doubt:
-                bundle.add_cut(cut.subgradient, component, error, distance, doubt, cut.payload)
+                depth = float(error - cut.subgradient @ far)
+                bundle.add_cut(cut.subgradient, component, far, depth, doubt, cut.payload)
 
     def __repr__(self) -> str:
         return f"<{len(self.cuts)} cuts>"
