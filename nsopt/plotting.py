@@ -94,7 +94,8 @@ def _best_so_far(run: Result) -> Array:
 
 def require_matplotlib() -> None:
     if find_spec("matplotlib") is None:
-        raise ImportError("Plots need matplotlib. Install it with: pip install 'nsopt[plot]'")
+        message = "Plots need matplotlib. Install it with: pip install 'nsopt[plot]'"
+        raise ModuleNotFoundError(message, name="matplotlib")
 
 
 def _new_axes() -> Axes:

@@ -26,7 +26,8 @@ class Header:
         if not matches:
             nearest = get_close_matches(_folded(wanted), self._spellings, n=1)
             hint = f" Did you mean {self._spellings[nearest[0]][0]!r}?" if nearest else ""
-            raise ValueError(f"There is no column {wanted!r}.{hint} {self._overview()}")
+            remedy = "" if nearest else " If those are not the names, pass --header-row."
+            raise ValueError(f"There is no column {wanted!r}.{hint} {self._overview()}{remedy}")
         return matches[0]
 
     def find_all(self, lists: Iterable[str]) -> list[str]:

@@ -187,7 +187,7 @@ def _read_sheet(book: CalamineWorkbook, name: str, mark: str) -> pl.DataFrame:
         is_number = isinstance(cell, float)
         return repr(cell).removesuffix(".0").replace(".", mark) if is_number else str(cell)
 
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     last_row, last_column = sheet.end or (0, 0)
     _check_shape(last_row + 1, last_column + 1)
     columns = zip(*sheet.to_python(skip_empty_area=False), strict=True)

@@ -99,8 +99,10 @@ class Table:
         if self._cells[name].dtype.is_numeric():
             return self._cells[name].cast(pl.Float64)
         cells, mark = self.text(name), numerals.named_mark(self._reading.decimal)
-        if mark or self._separator is None:
-            return numerals.parse(cells, mark or ".")
+        if mark:
+            return numerals.parse(cells, mark)
+        if self._separator is None:  # a workbook's numbers say nothing about how its text is meant
+            return cells.cast(pl.Float64, strict=False)
         if mark := numerals.evident_mark(cells[:_SAMPLE]) or numerals.evident_mark(cells):
             return numerals.parse(cells, mark)
         point, comma = numerals.parse(cells, "."), numerals.parse(cells, ",")

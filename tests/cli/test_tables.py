@@ -1,0 +1,182 @@
+"""Tables as people save them give the clean table's numbers, or an error that names the cause."""
+
+import datetime
+import io
+import re
+from pathlib import Path
+
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nsopt.cli.options import Reading
+from nsopt.cli.tables import numerals, read_table, sources
+
+HEADER = ["site", "air_temp", "income"]
+ROWS = [["a", -1.5, 1200], ["b", 2.25, 3400], ["c", 0.1234567890123, 56000]]
+VALUES = [row[1:] for row in ROWS]
+BODY = "a,-1.5,1200\nb,2.25,3400\nc,0.1234567890123,56000\n"
+CLEAN = "site,air_temp,income\n" + BODY
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_numbers(data, columns=("air_temp", "income"), ignore=None, **options):
+        path = tmp_path / "table"
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        table = read_table(path, Reading(**options))
+        return table.numbers(table.header.choose(columns, ignore, []))
+
+    return read_numbers
+
+
+def workbook(corner=0, **sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(corner + number, corner, row)
+    return buffer.getvalue()
+
+
+def parquet(columns):
+    buffer = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(buffer)
+    return buffer.getvalue()
+
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "decimal commas": GERMAN,
+    "thousands points": re.sub(r"(\d{3})\n", r".\1\n", GERMAN).replace("0.123\n", "0123\n"),
+    "thousands spaces": GERMAN.replace("56000", "56\u00a0000"),
+    "thousands commas": CLEAN.replace("56000", '"56,000"'),
+    "minus sign": CLEAN.replace("-", "−"),
+    "title": "Survey, 2024\n\n" + CLEAN,
+    "details": "Exported by,me\nRows,3\n" + CLEAN,
+    "full row of remarks": "made,by,me\n\n" + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "empty rows": "\n" + CLEAN.replace("\nb", "\n,,\n  \nb") + "\n,,\n",
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "spaces and quotes": CLEAN.replace(",", ", ").replace("air_temp", '"air_temp"'),
+    "other spelling": "Site,Air Temp ,INCOME\n" + BODY,
+    "index column": ",air_temp,income\n" + BODY,
+    "semicolons in text": CLEAN.replace("\n", "\nx;y;", 3),
+    "totals": CLEAN + "Total,0.87,60600\n",
+    "parquet": parquet(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))),
+    "xlsx": workbook(data=[HEADER, *ROWS]),
+    "xlsx with notes": workbook(2, notes=[["Year", 2024]], data=[["Title"], [], HEADER, *ROWS]),
+}
+
+
+@pytest.mark.parametrize("data", SAME.values(), ids=SAME)
+def test_same_numbers(read, data):
+    assert read(data).values.tolist() == VALUES
+
+
+ASKING = {
+    "encoding": (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+    "units": (CLEAN.replace("\n", "\n,°C,€\n", 1), "--rows 3-", {"rows": "3-"}),
+    "names below": ("x,y,z\n" + CLEAN, "--header-row", {"header_row": 2}),
+    "gap": (CLEAN + "d,,7\n", "'air_temp' has no value in row 5", {"skip_missing": True}),
+    "NA": (CLEAN + "d,1,#N/A\n", "--skip-missing", {"skip_missing": True}),
+    "false totals": (CLEAN + "Total,1,1\n", "--rows 2-4", {"rows": "2-4"}),
+    "sheets": (workbook(a=ROWS, b=[HEADER, *ROWS]), "'a', 'b'.*--sheet", {"sheet": "B"}),
+}
+
+
+@pytest.mark.parametrize(("data", "message", "options"), ASKING.values(), ids=ASKING)
+def test_the_error_names_the_option_that_helps(read, data, message, options):
+    with pytest.raises(ValueError, match=message):
+        read(data)
+    assert read(data, **options).values.tolist() == VALUES
+
+
+REFUSED = [
+    ("", "is empty"),
+    ("x,y\n", "no rows of data"),
+    ("1,2\n3,4\n", "--header-row 0"),
+    ("x,y\n1,2\n\n3,4 kg\n", "'y' holds '4 kg' in row 4"),
+    ("x,y\n1,2\n3,inf\n", "'inf' in row 3"),
+    ("x,y\n1,a\n3,b\n", "--ignore y"),
+    ("x,y\n1,\n3,\n", "'y' has no values"),
+    ("x,x\n1,2\n", "cannot be told apart"),
+    (",x\n0,2\n1,3\n", "--ignore 'column 1'"),
+    ("x;y\n1,5;1\n2,5;2\n3.5;3\n", "'3.5' in row 4"),
+    ("x;y\n1.234;1\n", "--decimal"),
+    ('x,y\n"1,234",1\n', "--decimal"),
+    ("x\n1,5\n2,5\n", "--separator"),
+    ("x,y\n1,2\n1,5,3\n1,2\n", "Row 3 has more cells"),
+    ("x,y\n" + "1,2\n" * 200 + "1,5,3\n", "Row 202 has 3 cells"),
+    ('x,y\n1,2\n"1,2\n3,4\n', "Row 3 has a quote"),
+    ("x\n" + "1\n" * 8 + "8\n", "looks like totals"),
+    (parquet({"x": [[1.0]]}), "holds List"),
+    (parquet({"x": [1.0, float("nan")]}), "no value in row 2"),
+    (parquet({"x": [1.0]})[:-9], "is damaged"),
+    (workbook(a=[["x"], [datetime.date(2024, 1, 2)]]), "2024-01-02"),
+    (workbook(a=[["x"], [1.5], [True]]), "'True' in row 3"),
+    (workbook(a=[["x"], [1.5], ["1,234"]]), "'1,234' in row 3"),
+    (workbook(a=ROWS)[:-9], "is damaged"),
+]
+
+
+@pytest.mark.parametrize(("data", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_refused(read, data, message):
+    with pytest.raises(ValueError, match=message):
+        read(data, columns=None)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "values"),
+    [
+        ("x,y\n1.234,1\n", {}, [[1.234, 1]]),
+        ("x;y\n1.234;0.5\n", {}, [[1.234, 0.5]]),
+        ("x;y\n1.234;0,5\n", {}, [[1234, 0.5]]),
+        ("x;y\n1,234;1\n", {"decimal": "comma"}, [[1.234, 1]]),
+        ("x\n1,5\n", {"separator": ";"}, [[1.5]]),
+        ("1,2\n3,4\n", {"header_row": 0}, [[1, 2], [3, 4]]),
+        ("x,y\n0,0\n1,0\n0,1\n1,1\n", {}, [[0, 0], [1, 0], [0, 1], [1, 1]]),
+        (workbook(a=[["x"], [1.234], ["1,5"]]), {"decimal": "comma"}, [[1.234], [1.5]]),
+    ],
+    ids=range(8),
+)
+def test_read_as_meant(read, data, options, values):
+    assert read(data, columns=None, **options).values.tolist() == values
+
+
+def test_whatever_is_skipped_is_reported(read, capsys):
+    data = read("Title\n" + CLEAN + "\nd,,1\nTotal,,60601\n", skip_missing=True)
+    assert (data.rows.tolist(), data.skipped) == ([3, 4, 5], [7])
+    assert re.findall(r"row (\d)", capsys.readouterr().err) == ["2", "1", "6", "8", "7"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,")
+)
+def test_every_float_is_read_exactly(numbers, mark):
+    cells = pl.Series([repr(number).replace(".", mark) for number in numbers])
+    assert numerals.parse(cells, mark).to_list() == numbers
+
+
+@pytest.mark.parametrize("limit", ["MOST_BYTES", "MOST_CELLS", "MOST_COLUMNS"])
+@pytest.mark.parametrize("form", ["clean", "parquet", "xlsx"])
+def test_limits(read, monkeypatch, limit, form):
+    monkeypatch.setattr(sources, limit, 2)
+    with pytest.raises(ValueError, match=r"more than 2 .* limit"):
+        read(SAME[form])
+
+
+@pytest.mark.parametrize("form", ["clean", "parquet", "xlsx"])
+def test_standard_input(cli, form):
+    data = SAME[form].encode() if form == "clean" else SAME[form]
+    assert cli("median - --columns income --json", stdin=data).json["median"] == {"income": 3400}
+    assert not list(Path().iterdir())
