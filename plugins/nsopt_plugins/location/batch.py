@@ -30,7 +30,7 @@ def medians_of(points: Points, weights: Array | None, omit: bool, threads: int =
     in_lockstep = (
         prod(batch) >= _FEWEST_IN_LOCKSTEP
         and count <= lockstep.MOST_POINTS
-        and dimension <= lockstep.MOST_DIMENSIONS
+        and 1 < dimension <= lockstep.MOST_DIMENSIONS
     )
 
     def solve_piece(index: Index) -> None:

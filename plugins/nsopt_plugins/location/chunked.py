@@ -49,9 +49,8 @@ def medians_of(points: Any, weights: Any, omit: bool) -> Any:
             drop_axis=points.ndim - 2,
             meta=np.empty((0,) * (points.ndim - 1), dtype),
         )
-    samples = (
-        _Tall(points[index], weights[index], omit) for index in np.ndindex(points.shape[:-2])
-    )
+    indices = np.ndindex(points.shape[:-2])
+    samples = (_Tall(points[index], weights[index], omit) for index in indices)
     tasks = (_dask.delayed(each.solve, name=f"spatial-median-{uuid4().hex}")() for each in samples)
     medians = [_dask.array.from_delayed(task, (dimension,), dtype) for task in tasks]
     return _dask.array.stack(medians).reshape(*points.shape[:-2], dimension)
@@ -71,15 +70,8 @@ def full_result(points: Any, weights: Any, omit: bool) -> Result:
         return sums[..., None, :]
 
     chunks = *points.chunks[:-2], (1,) * points.numblocks[-2], (4 + points.shape[-1],)
-    sums = _dask.array.map_blocks(
-        evidence,
-        points,
-        weights,
-        centres,
-        chunks=chunks,
-        dtype=float,
-        meta=np.empty((0,) * points.ndim),
-    )
+    meta = np.empty((0,) * points.ndim)
+    sums = _dask.array.map_blocks(evidence, points, weights, centres, chunks=chunks, meta=meta)
     return certificate.full_result(medians, sums.sum(axis=-2).compute())
 
 
@@ -90,9 +82,8 @@ def _usable(weights: Any, omit: bool) -> Any:
     weights = weights.map_blocks(read_weights, meta=np.empty((0,) * weights.ndim, weights.dtype))
     largest = weights.max(axis=-1, keepdims=True)
     checked = _dask.delayed(checked_largest)(weights.min(), largest, omit)
-    largest = _dask.array.from_delayed(checked, largest.shape, largest.dtype).rechunk(
-        largest.chunks
-    )
+    checked = _dask.array.from_delayed(checked, largest.shape, largest.dtype)
+    largest = checked.rechunk(largest.chunks)
     return _dask.array.map_blocks(rescaled, weights, largest, meta=np.empty((0,) * weights.ndim))
 
 
@@ -113,9 +104,8 @@ def _aligned(points: Any, weights: Any) -> tuple[Any, Any]:
     weights = weights.reshape((1,) * (last - weights.ndim) + weights.shape)
     pairs = zip(weights.shape, points.chunks, strict=False)
     weights = weights.rechunk([1 if size == 1 else chunks for size, chunks in pairs])
-    return points, _dask.array.broadcast_to(weights, points.shape[:-1], points.chunks[:-1])[
-        ..., None
-    ]
+    weights = _dask.array.broadcast_to(weights, points.shape[:-1], points.chunks[:-1])
+    return points, weights[..., None]
 
 
 def _solve_block(points: Points, weights: Points, omit: bool) -> Points:
@@ -131,9 +121,8 @@ class _Tall:
     omit: bool
 
     def solve(self) -> Points:
-        blocks = list(
-            zip(self.points.to_delayed().flat, self.weights.to_delayed().flat, strict=True)
-        )
+        pairs = zip(self.points.to_delayed().flat, self.weights.to_delayed().flat, strict=True)
+        blocks = list(pairs)
 
         def over_blocks(function: Callable[[Points, Array], Any]) -> Any:
             task = _dask.delayed(lambda x, w: function(read_numbers("points", x), w[:, 0]))

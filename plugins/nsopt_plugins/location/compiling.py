@@ -1,6 +1,8 @@
 """Decorators that keep down the time that numba takes to compile the kernels."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, cast
 
@@ -29,10 +31,23 @@ def entry_point(function: Function) -> Function:
     def call(points: Any, weights: Any, *others: Any) -> Any:
         if points.dtype not in versions:
             views = (_numba.typeof(x).copy(layout="A", readonly=True) for x in (points, weights))
-            versions[points.dtype] = dispatcher.compile((*views, *map(_numba.typeof, others)))
+            with _collector_paused():
+                versions[points.dtype] = dispatcher.compile((*views, *map(_numba.typeof, others)))
         return versions[points.dtype](points, weights, *others)
 
     return cast(Function, call)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """numba makes a great many objects that live on, which the collector would scan in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cast(Callable[[Any], Callable[[], None]], extending.intrinsic)

@@ -23,8 +23,8 @@ def search_each(
     Overwrites `medians`, leaves the last item's state in `search`, and returns the number of
     passes over whole samples.
     """
-    dimension = points.shape[-1]
-    search = search or new_search(dimension, points.dtype)
+    _, count, dimension = points.shape
+    search = search or new_search(count, dimension, points.dtype)
     passes = _search_each(points, weights, omit, medians, search, new_tile(dimension))
     if passes < 0:
         raise unfinished() if passes == _UNFINISHED else refuse(passes == _HAS_INFINITY)

@@ -1,7 +1,7 @@
 """Short vectors that numba keeps in SIMD registers, with the arithmetic of numpy arrays.
 
 LLVM does not vectorise a loop over points that holds a loop of unknown length over coordinates.
-Written on lanes, one such loop serves every dimension and memory layout. But for `empty`,
+Written on lanes, one such loop serves every dimension and memory layout. Apart from `empty`,
 the functions here exist only inside compiled code.
 """
 
@@ -172,14 +172,14 @@ def _reduction(name: str) -> Callable[..., Any]:
     return _intrinsic(reduce)
 
 
+total, least = _reduction("fadd"), _reduction("fmin")
+
+
 @_intrinsic
 def numbered(_: Any) -> Any:
     """The float64 lanes 0, 1, 2 and so on."""
     lanes = LanesType(types.float64)
     return lanes(), lambda context, *_: context.get_value_type(lanes)(list(range(lanes.count)))
-
-
-total, least = _reduction("fadd"), _reduction("fmin")
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -204,20 +204,13 @@ def gather(_: Any, like: Any, array: Any, index: Any, start: Any, run: Any) -> A
         stride = builder.extract_value(fields.strides, 0)
         origin = _address(context, builder, array, source, position)
         # Empty assembly hides the address from LLVM, which would else step a pointer per lane.
-        origin = builder.asm(
-            ir.FunctionType(origin.type, [origin.type]), "", "=r,0", [origin], False
-        )
+        identity = ir.FunctionType(_codegen.voidptr_t, [origin.type])
+        hidden = builder.asm(identity, "", "=r,0", [origin], False)
         entries = []
         for _ in range(lanes.count):
             row = builder.select(builder.icmp_signed("<", first, last), first, last)
-            entry = builder.load(
-                builder.bitcast(
-                    builder.gep(
-                        builder.bitcast(origin, _codegen.voidptr_t), [builder.mul(row, stride)]
-                    ),
-                    origin.type,
-                )
-            )
+            address = builder.gep(hidden, [builder.mul(row, stride)])
+            entry = builder.load(builder.bitcast(address, origin.type))
             entries.append(context.cast(builder, entry, array.dtype, lanes.dtype))
             first = builder.add(first, length)
         return _pack(builder, entries)
@@ -231,11 +224,11 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         entry = _address(context, builder, array, *values)
+        # The numbers ask for data, to be read, in the nearest cache.
         arguments = [builder.bitcast(entry, _codegen.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(
-            _codegen.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
-        )
+        function = _codegen.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, arguments)
 
     return types.none(array, index), emit
 

@@ -30,12 +30,10 @@ def solve_easy(points: Points, weights: Array, omit: bool) -> tuple[Points, Poin
     items, count, dimension = points.shape
     precision = precision_of(points.dtype)
     medians, proved = np.empty((items, dimension), precision.dtype), np.empty(items, bool)
-    _solve_easy(
-        *(points, weights, omit, precision.accuracy / 4, precision.rounding, medians, proved),
-        lanes.empty((dimension, count), precision.dtype),
-        lanes.empty((4, count), precision.dtype),
-        lanes.empty((_FACTOR + dimension, dimension), precision.dtype),
-    )
+    shapes = (dimension, count), (_BEND + 1, count), (_FACTOR + dimension, dimension)
+    work = (lanes.empty(shape, precision.dtype) for shape in shapes)
+    tolerance = precision.accuracy / 4
+    _solve_easy(points, weights, omit, tolerance, precision.rounding, medians, proved, *work)
     return medians, proved
 
 
@@ -64,6 +62,7 @@ def _solve_easy(
                 check += entry
                 largest = max(largest, abs(entry))
                 store(tile, (j, i), where(abs(entry) < _LARGE, entry, 0.0))
+            # A NaN that may not be omitted spoils the lane, as an infinity does.
             largest = where(check == check, largest, largest if omit else zero + np.inf)
             size = max(size, where(weight > MASKED, largest, 0.0))
             weight = where(check == check, max(zero, weight), 0.0)
@@ -89,6 +88,7 @@ def _solve_easy(
                 error = length * length * roughness + rounding * total
                 good = (error < tolerance * total * softness) & (length < 0.1 * nearest)
                 good = good & (kink == 0.0)
+                # A long step could pass a kink, which the Hessian does not foresee.
                 factor = min(zero + 1.0, max(0.7 * nearest, 3 * weiszfeld) / length)
             for j in range(dimension):
                 centre = load(vectors, (_CENTRE, j))

@@ -12,6 +12,7 @@ from nsopt.curvature import Curvature
 from nsopt.loss import Loss
 from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
 from nsopt.sets import ConvexSet
+from nsopt.solver import Solver
 from nsopt.validation import Array, sample_matrix, sample_weights
 from nsopt_plugins.losses import Euclidean, Norm
 
@@ -48,7 +49,7 @@ class Location(ResidualProblem):
     def is_spatial_median(self) -> bool:
         return self.loss in (Euclidean(), Norm(2, 1))
 
-    def default_solver(self) -> str:
+    def default_solver(self) -> str | Solver:
         return "spatial-median" if self.is_spatial_median else super().default_solver()
 
     def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:

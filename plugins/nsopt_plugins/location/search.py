@@ -16,7 +16,7 @@ from nsopt_plugins.location.survey import Totals
 MAX_PASSES = 5000
 _THIN = 0.01  # the ratio of the curvatures below which rounding needs care
 _STRAIGHT = 1e-22  # a pass cannot tell smaller angles from 0
-_PATIENCE = 20  # after this many overshoots, only moves that are sure to descend are kept
+_PATIENCE = 20  # after this many gambles, only moves that are sure to descend are kept
 _AT_MIDPOINT, _REFUTED = 1, 2
 _ZOOM, _LARGEST = 2.0**125, 2.0**100
 
@@ -30,7 +30,7 @@ def restart(search: Search) -> None:
     """Keep the current point, but forget what was learnt of the sample."""
     progress = search.progress
     progress.slope = progress.side = 0.0
-    progress.passes = progress.overshoots = progress.crowds = progress.tie = 0
+    progress.passes = progress.gambles = progress.crowds = progress.tie = 0
 
 
 @internal
@@ -38,6 +38,7 @@ def advance(search: Search, totals: Totals) -> bool:
     """Move on from a pass. Returns True once the search's current point is the median."""
     progress, anchor, offset = search.progress, search.anchor, search.offset
     distance = sqrt(dot(offset, offset))
+    # A model needs a data point for its anchor, no other point underfoot, and distances in range.
     if progress.side == 0:
         if totals.weight <= 0.999 * totals.anchor_weight:
             multiply(offset, 0.0, offset)
@@ -52,7 +53,7 @@ def advance(search: Search, totals: Totals) -> bool:
         progress.scale *= zoom
         progress.slope = 0.0
         return False
-    if progress.side != 0:
+    if progress.side != 0:  # the nearest point is the other end of a tie
         combine(search.midpoint, 0.5, anchor, 0.5, search.nearest)
         combine(offset, -0.5, anchor, 0.5, search.nearest)
         multiply(offset, progress.scale, offset)
@@ -64,7 +65,7 @@ def advance(search: Search, totals: Totals) -> bool:
     progress.passes += 1
     weight, spread = totals.weight + totals.anchor_weight, totals.weight / totals.stiffness
     along, across = least_subgradient(search, model)
-    if along < -1e-9 * weight:
+    if along < -1e-9 * weight:  # the anchor satisfies (2.14) beyond doubt
         return True
 
     # A model counts only if its pass had the axis right, and on thin data took the extra care.
@@ -73,9 +74,8 @@ def advance(search: Search, totals: Totals) -> bool:
     if progress.thin:
         reliable = was_thin and model.turn <= 3 * sqrt(softness) + 8 * EPSILON * model.tilt
     else:
-        reliable = progress.passes > 1 and totals.curvature / totals.stiffness < 1 - 0.25 / len(
-            anchor
-        )
+        slack = len(anchor) * (1 - totals.curvature / totals.stiffness)  # at best, 1 or more
+        reliable = progress.passes > 1 and slack > 0.25
     bend = abs(totals.bend) / weight
     noise = 4 * EPSILON * weight * (model.tilt + sqrt(bend))  # the rounding error of `across`
 
@@ -84,21 +84,20 @@ def advance(search: Search, totals: Totals) -> bool:
     near_weight = totals.nearest * totals.stiffness + totals.anchor_weight
     angle = 4 * progress.rounding * (model.tilt + model.blur / totals.nearest)
     angle += noise / near_weight + _STRAIGHT
-    straight = progress.thin and max(bend, softness) <= angle * angle
+    tied = abs(model.balance) == model.anchor_weight and along < model.anchor_weight
+    is_flat = tied and progress.thin and max(bend, softness) <= angle * angle
     if progress.tie == _AT_MIDPOINT:
-        if straight:
+        if is_flat:
             multiply(anchor, 1.0, search.midpoint)
             multiply(offset, 0.0, offset)
             return True
         progress.tie = _REFUTED if reliable else _AT_MIDPOINT
         return False
-    tied = abs(model.balance) == model.anchor_weight and along < model.anchor_weight
-    if reliable and straight and tied and across <= angle * near_weight and not progress.tie:
+    if reliable and is_flat and across <= angle * near_weight and not progress.tie:
         progress.side = copysign(1.0, model.balance)
         if totals.nearest < distance:
             _change_anchor(search)
             progress.side = -copysign(1.0, dot(offset, search.axis))
-        multiply(offset, 0.0, offset)
         return False
 
     radius = propose(search, model, 0.0)
@@ -119,10 +118,11 @@ def advance(search: Search, totals: Totals) -> bool:
     # Off to one side of thin data, the slope along the axis says little: first step across.
     aside = across / (totals.stiffness + totals.anchor_weight / distance) / totals.nearest
     is_aside = progress.thin and across > max(along, noise) and aside > 0.3 * sqrt(softness)
-    if is_aside and progress.overshoots < _PATIENCE:
+    if is_aside and progress.gambles < _PATIENCE:
         propose(search, model, totals.stiffness)
         combine(offset, 1.0, offset, 1.0, search.step)
         progress.slope = 0.0
+        progress.gambles += 1
     # A very small slope may be rounding alone: stay, and look again along the better axis.
     elif reliable or along + across > 1e-10 * weight or progress.passes % 4 == 0:
         _move(search, model, totals, max(along, 0.0), distance)
@@ -154,8 +154,8 @@ def _move(search: Search, model: Model, totals: Totals, pull: float, distance: f
         # Where the slope would vanish if it were linear, in units of the last move.
         root = 1 / (1 - ratio) if ratio < 1 else inf
         if ratio < 0:
-            progress.overshoots += 1
-        if ratio < (-0.7 if progress.overshoots < _PATIENCE else 0.0) and length > safe:
+            progress.gambles += 1
+        if ratio < (-0.7 if progress.gambles < _PATIENCE else 0.0) and length > safe:
             progress.limited = True
             if totals.crowd > 0.3 * totals.stiffness * distance > 0:
                 # A tight cluster is a kink that the model cannot see. Look inside it, but ever
@@ -180,7 +180,6 @@ def _move(search: Search, model: Model, totals: Totals, pull: float, distance: f
         propose(search, model, pull / progress.radius)
         length = sqrt(dot(search.step, search.step))
     multiply(move, min(1.0, 2 * progress.radius / length), search.step)
-    progress.slope = slope(search, model, 1.0)
-    if not progress.slope < 0:
-        progress.slope = 0.0
+    # A step to the model's minimum descends, though rounding may hide that.
+    progress.slope = min(-1e-200, slope(search, model, 1.0)) if length > 0 else 0.0
     combine(offset, 1.0, offset, 1.0, move)

@@ -50,7 +50,7 @@ def newton(
     expand_blocks: Callable[[Array], Sequence[Expansion]], start: Array, accuracy: float | None
 ) -> Array | None:
     """Step from `start` to a median of this accuracy, or without one to a rough median."""
-    centre: Array = start.astype(float)
+    centre: Array = np.array(start, float)
     longest = np.inf
     for _ in range(_MOST_PASSES):
         *columns, distances = zip(*expand_blocks(centre), strict=True)
@@ -62,13 +62,14 @@ def newton(
         length, spread = float(np.linalg.norm(step)), weight / stiffness
         if not (values[0] > 1e-4 * stiffness and length < min(longest, 2 * spread)):
             return None
-        centre, longest = centre + step, length
+        centre += step
+        longest = length
         if accuracy is None:
             if length < 0.2 * spread:
                 return centre
         elif length < 0.1 * min(distances):
             error = (length**2 * roughness + 4 * EPSILON * weight) / values[0]
-            if error < accuracy / 2 * spread:
+            if error < accuracy / 3 * spread:
                 return centre
     return None
 

@@ -27,7 +27,7 @@ _FIELDS = [
     ("radius", float),  # how far the next move may go
     ("limited", bool),  # whether the last move fell short of the model's minimum
     ("shrinkage", float),  # the last proposed step's length over that of the move before it
-    ("overshoots", int),
+    ("gambles", int),  # how many moves overshot, or went unchecked
     ("crowds", int),  # how often a move has overshot a tight cluster
 ]
 _PROGRESS = np.dtype(_FIELDS, align=True)
@@ -50,10 +50,11 @@ class Search(NamedTuple):
     progress: Any
 
 
-def new_search(dimension: int, dtype: np.dtype[Any]) -> Search:
-    """A search for points of this type, to a quarter of the error that is promised for it."""
+def new_search(count: int, dimension: int, dtype: np.dtype[Any]) -> Search:
+    """A search that aims well within the error that is promised for points of this type."""
     precision = precision_of(dtype)
-    settings = precision.accuracy / 4, precision.rounding
+    # Small samples converge less evenly, so that the error's estimate needs a wider margin.
+    settings = precision.accuracy / (8 if count * dimension > 2**16 else 50), precision.rounding
     progress = np.array(settings + (0,) * (len(_FIELDS) - 2), _PROGRESS)[()]
     return Search._make([*np.zeros((len(Search._fields) - 1, dimension)), progress])
 

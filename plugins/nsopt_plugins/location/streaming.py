@@ -24,11 +24,12 @@ _MOST_NEWTON_DIMENSIONS = 64  # more than in memory, since a pass costs more tha
 
 
 def median_of_blocks(over_blocks: OverBlocks, count: int, dimension: int, omit: bool) -> Points:
+    """The median of `count` points. The first pass checks them and draws a subsample."""
     stride = -(-count * dimension // SUBSAMPLE_ENTRIES)
     thinned = over_blocks(partial(_thin, stride=stride, omit=omit))
     points, weights = map(np.concatenate, zip(*thinned, strict=True))
     dtype = precision_of(points.dtype).dtype
-    median, search = np.full((1, dimension), np.nan), new_search(dimension, points.dtype)
+    median, search = np.full((1, dimension), np.nan), new_search(count, dimension, points.dtype)
     if len(points):
         median[:] = 0
         search_each(points[None], weights[None], omit, median, search)

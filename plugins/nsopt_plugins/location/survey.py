@@ -20,6 +20,7 @@ from nsopt_plugins.location.state import Search, dot
 
 # Points beyond this distance count as lying at it: only their direction matters.
 _FAR = 1e100
+_IGNORED = 1e230  # the squared distance given to points that do not pull
 
 
 # For each point the tile holds these values, and then its offset from `_OFFSET` on.
@@ -172,7 +173,7 @@ def _measure(
             # Rounding leaves a little of the offset along the axis.
             store(tile, (group, _ACROSS), max(zero, across - leak * leak))
         store(tile, (group, _WEIGHT), max(zero, weight))
-        store(tile, (group, _SQUARED), where(weight > 0.0, squared, _FAR**2.3))
+        store(tile, (group, _SQUARED), where(weight > 0.0, squared, _IGNORED))
         store(tile, (group, _ALONG), along)
     return total(crowd), total(anchor_weight), has_nan, has_infinity
 

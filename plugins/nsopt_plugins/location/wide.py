@@ -1,7 +1,7 @@
 """A shortcut for a few very long vectors: find the median in their span, from their Gram matrix.
 
 The Gram matrix squares the condition number, so it serves only where that is harmless: centred
-on a data point near the median, and with the points not close to one line.
+on a data point near the median, and with the points not close to one line, unless they are two.
 """
 
 from collections.abc import Iterator
@@ -40,7 +40,9 @@ def solve_wide(points: Points, weights: Array, omit: bool) -> Array | None:
             return median
     shares = pulls / pulls.sum()
     directions = offsets * np.where(shares > 0, np.sqrt(shares) / distances, 0.0)[:, None]
-    if not (np.isfinite(directions).all() and np.linalg.norm(directions, 2) ** 2 < 0.999):
+    if not np.isfinite(directions).all():
+        return None
+    if np.linalg.norm(directions, 2) ** 2 > 0.999 and (weights > 0).sum() > 2:
         return None
     if distances[centre] == 0:
         return median

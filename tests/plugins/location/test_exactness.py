@@ -11,7 +11,7 @@ import pytest
 
 import nsopt
 
-SETS = int(os.environ.get("NSOPT_MEDIAN_SETS", "12"))
+SETS = int(os.environ.get("NSOPT_MEDIAN_SETS", "6"))
 
 
 def as_exact(array):

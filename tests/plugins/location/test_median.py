@@ -103,7 +103,10 @@ def test_neighbours_within_rounding_do_not_pass_for_a_line():
 
 
 def test_a_tie_between_very_unequal_gaps():
-    assert spatial_median([2, 1, 1e-200, 0]) == [0.5]
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        values = rng.normal(size=10) * 10 ** rng.uniform(-300, 300, 10)
+        assert_allclose(spatial_median(values), np.median(values), rtol=1e-15)
 
 
 def test_weights_may_span_the_whole_range_of_floats():
