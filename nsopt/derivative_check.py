@@ -127,7 +127,8 @@ def check_subgradient(
     if beside is None or not gradients.size:
         return found
     nearby = _Probe(probe.oracle, beside, rtol).check_entries()
-    if (nearby.wrong & ~nearby.kinks).any():
+    effect = np.abs((nearby.subgradient - nearby.right) * beside)
+    if (nearby.wrong & ~nearby.kinks & (effect > 1e3 * probe.epsilon * probe.magnitude)).any():
         return found if found.wrong.any() else replace(nearby, is_nearby=True)
     found = _excuse_hidden_kinks(found, gradients, rtol)
     if found.ok and (direction := probe.refuting_direction(gradients)) is not None:
@@ -215,13 +216,16 @@ class _Probe:
                 break
             unit = gap / np.abs(gap).max()
             direction = np.asarray(self.sizes * unit.reshape(self.x.shape))
-            slopes, claim = self._slopes(direction)
-            if claim > slopes.right and not slopes.admit(claim):
-                return direction
-            _, gradient = self._answer(self.x + self.radius * direction)
+            # The direction may run along a kink, where the oracle would only repeat its claim.
+            aside = 1e-3 * self.sizes * self.rng.normal(size=self.x.shape)
+            _, gradient = self._answer(self.x + self.radius * (direction + aside))
             if gradient is None:
                 break
             rows = np.vstack([rows, (self.sizes * gradient).ravel()])
+            if rows[-1] @ unit < given @ unit:
+                slopes, claim = self._slopes(direction)
+                if claim > slopes.right and not slopes.admit(claim):
+                    return direction
         return None
 
     def _random_weights(self, block: NDArray[np.intp]) -> Array:

@@ -64,17 +64,25 @@ class Line:
             middle, size = (left + right) / 2, abs(self.claim)
             if abs(right - left) < 10 * rtol * size and abs(middle - self.claim) < rtol * size:
                 return Slopes(middle, middle, rtol * size)
-        steps = _ladder(1e-14 * max(self.position, self.unit), _LONGEST * max(self.position, 1))
+        found = self._climb(1e-14 * max(self.position, self.unit), rtol)
+        if found.admit(self.claim):
+            return found
+        # Very short steps may reach some terms of the function and be rounded away in others.
+        second = self._climb(1e-6 * (self.position or self.unit), rtol)
+        agrees = second is not UNKNOWN and not second.is_kink and second.admit(self.claim)
+        return second if agrees else found
+
+    def _climb(self, shortest: float, rtol: float) -> Slopes:
+        steps = _ladder(shortest, _LONGEST * max(self.position, 1))
         for step in steps:
             if change := np.abs(self._quotients(step)).max() * step:
                 # A level stretch that is long and ends steeply is not due to rounding.
-                if (
-                    step > 1e4 * self.epsilon * max(self.position, 1)
-                    and not change < 1e-5 * self.magnitude
-                ):
+                is_long = step > max(shortest, 1e4 * self.epsilon * max(self.position, 1))
+                if is_long and not change < 1e-5 * self.magnitude:
                     break
                 return self._first_plateau(steps, rtol)
-        return Slopes(0.0, 0.0, 0.0)
+        reach = min(step, self.position or self.unit)
+        return Slopes(0.0, 0.0, 100 * self.epsilon * self.magnitude / reach)
 
     def _first_plateau(self, steps: Iterator[float], rtol: float) -> Slopes:
         best, spread_of_best, glimpse = UNKNOWN, math.inf, UNKNOWN

@@ -109,6 +109,12 @@ def test_median(cli):
     assert mean == pytest.approx({"x": 17 / 4})
 
 
+def test_labels_that_look_the_same_form_one_group(cli):
+    files = {"t.csv": "g,x\nSão Luís,1\nSa\u0303o\u00a0Luís ,3\n"}
+    found = cli("median t.csv --group g --json", files=files).json["groups"]
+    assert found == {"São Luís": {"median": {"x": 2}, "rows": 2}}
+
+
 def test_fit_then_predict_by_name(cli):
     report = cli(f"{FIT} --json", files=LINE).json
     assert report["coefficients"]["y"] == pytest.approx({"a": 2, "b": -1}, abs=1e-6)

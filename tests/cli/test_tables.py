@@ -60,6 +60,8 @@ SAME = {
     "thousands spaces": GERMAN.replace("56000", "56\u00a0000"),
     "thousands commas": CLEAN.replace("56000", '"56,000"'),
     "minus sign": CLEAN.replace("-", "−"),
+    "trailing minus": CLEAN.replace("-1.5", "1.5-"),
+    "full-width digits": CLEAN.replace("2.25", "２．２５"),
     "title": "Survey, 2024\n\n" + CLEAN,
     "details": "Exported by,me\nRows,3\n" + CLEAN,
     "full row of remarks": "made,by,me\n\n" + CLEAN,
@@ -73,6 +75,7 @@ SAME = {
     "totals": CLEAN + "Total,0.87,60600\n",
     "parquet": parquet(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True))),
     "xlsx": workbook(data=[HEADER, *ROWS]),
+    "xlsx with text": workbook(data=[line.split(";") for line in GERMAN.splitlines()]),
     "xlsx with notes": workbook(2, notes=[["Year", 2024]], data=[["Title"], [], HEADER, *ROWS]),
 }
 
@@ -124,6 +127,7 @@ REFUSED = [
     (workbook(a=[["x"], [datetime.date(2024, 1, 2)]]), "2024-01-02"),
     (workbook(a=[["x"], [1.5], [True]]), "'True' in row 3"),
     (workbook(a=[["x"], [1.5], ["1,234"]]), "'1,234' in row 3"),
+    (workbook(a=[["x"], [1.234], ["1,5"]]), "--decimal"),
     (workbook(a=ROWS)[:-9], "is damaged"),
 ]
 

@@ -128,6 +128,12 @@ def test_smooth_functions_that_defeat_a_fixed_step(fun, x):
     assert not check_subgradient(lambda x: (fun(x)[0], 1.5 * fun(x)[1] + 1), x)
 
 
+@pytest.mark.parametrize(("name", "units"), [("crescent", (1e-8, 1e6)), ("el-attar", (1e8, 1e-6))])
+def test_terms_that_rounding_swallows_raise_no_alarm(name, units):
+    problem = nsopt.make_problem(name)
+    assert check_subgradient(in_units(problem.oracle, *units), np.zeros(problem.dimension))
+
+
 def test_single_precision():
     def fun(x):
         return bumpy(x.astype(np.float32))

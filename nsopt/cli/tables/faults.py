@@ -38,13 +38,13 @@ def refuse_text(strays: list[StrayText], first_row: int, can_ignore: bool) -> No
         faults.append(f"Column {stray.column!r} holds {example}, which is not a number.{others}")
         if numerals.is_number(pl.Series([stray.example]))[0]:
             remedies.append("Numbers need one decimal mark: --decimal point or --decimal comma.")
-        elif stray.has_numbers and stray.rows.tolist() == [first_row]:
-            remedies.append(
-                f"If row {first_row} holds units, pass --rows {first_row + 1}-. "
-                f"If it holds the names, pass --header-row {first_row}."
-            )
         elif stray.has_numbers:
             remedies.append("Mend those cells, or empty them and pass --skip-missing.")
+    if any(stray.has_numbers and stray.rows.tolist() == [first_row] for stray in strays):
+        remedies.append(
+            f"If all of row {first_row} is units, pass --rows {first_row + 1}-. "
+            f"If it is the names, pass --header-row {first_row}."
+        )
     if can_ignore and (texts := [stray.column for stray in strays if not stray.has_numbers]):
         names = shlex.quote(",".join(texts[:_MOST_REPORTED]))
         remedies.append(f"Leave text out with --ignore {names}, or choose with --columns.")

@@ -44,7 +44,7 @@ def read_table(path: Path, reading: Reading) -> Table:
     rows = rows[(rows > header) & (first <= rows) & (rows <= last)]
     if not rows.size:
         raise ValueError(f"{path} has no rows of data{' within --rows' if reading.rows else ''}")
-    body = frame if len(rows) == frame.height else frame[rows - 1]
+    body = _rows_of(frame, rows)
     columns = [
         (names[column.name], column) for column in body if names[column.name] or column.count()
     ]
@@ -52,9 +52,14 @@ def read_table(path: Path, reading: Reading) -> Table:
     return Table(columns, rows, reading, cells.separator)
 
 
+def _rows_of(frame: pl.DataFrame, numbers: NDArray[np.intp]) -> pl.DataFrame:
+    span = frame[int(numbers[0]) - 1 : int(numbers[-1])]  # a slice copies nothing
+    return span if len(span) == len(numbers) else span[numbers - numbers[0]]
+
+
 def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
     """The first row that is as full as the data, unless it is part of a block of remarks."""
-    top = frame[filled_rows[:TOP_ROWS] - 1]
+    top = _rows_of(frame, filled_rows[:TOP_ROWS])
     cells = pl.concat(top.get_columns())
     filled = cells.is_not_null().to_numpy().reshape(top.width, -1).T
     numeric = numerals.is_number(cells).to_numpy().reshape(top.width, -1).T

@@ -1,13 +1,12 @@
 """Reads text as numbers, written with a decimal point or a decimal comma."""
 
-import re
-
 import polars as pl
 
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "?"]
 _SPREADSHEET_ERROR = r"^#(n/a|div/0!|value!|ref!|name\?|num!|null!)$"
 _GAPS = " \u00a0\u202f'’"  # these part thousands whatever the decimal mark is
+_OTHER_FORMS = dict(zip("−－０１２３４５６７８９．", "--0123456789.", strict=True))
 
 
 def named_mark(name: str | None) -> str | None:
@@ -17,19 +16,31 @@ def named_mark(name: str | None) -> str | None:
 
 
 def parse(cells: pl.Series, mark: str) -> pl.Series:
-    """The numbers, with null for every other cell. Thousands may be parted, but only in threes."""
-    if mark == ".":
-        plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() == cells.null_count() and plain.is_finite().all():
-            return plain
+    """The numbers, with null for every other cell."""
+    plain = cells if mark == "." else cells.str.replace_many([",", "."], [".", "?"])
+    numbers = plain.cast(pl.Float64, strict=False)
+    if (rest := (numbers.is_null() & cells.is_not_null()).arg_true()).len():
+        numbers.scatter(rest, _parse_formatted(cells[rest], mark))
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
+
+
+def parse_among_numbers(cells: pl.Series) -> pl.Series:
+    """For a workbook, whose true numbers say nothing about the decimal mark of its text."""
+    plain = cells.cast(pl.Float64, strict=False)
+    texts = cells.filter(plain.is_null()).drop_nulls()
+    mark = evident_mark(texts) if texts.str.contains(",").any() else "."
+    is_mixed = mark == "," and cells.filter(plain.is_not_null()).str.contains(r"\.").any()
+    return plain if mark is None or is_mixed else parse(cells, mark)
+
+
+def _parse_formatted(cells: pl.Series, mark: str) -> pl.Series:
+    """With thousands parted, but only in threes, or with other forms of digits and signs."""
+    text = cells.str.replace_many(_OTHER_FORMS).str.replace(r"^(.+)-$", "-$1")
     groups = f"[{_GAPS}{',' if mark == '.' else '.'}]"
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+)"
-    numeral = rf"^[-+−]?{whole}(?:{re.escape(mark)}[0-9]*)?(?:[eE][-+−]?[0-9]+)?$"
-    text = pl.first()
-    bare = text.str.replace_all(groups, "").str.replace_many([mark, "−"], [".", "-"])
-    number = pl.when(text.str.contains(numeral)).then(bare.cast(pl.Float64, strict=False))
-    numbers = cells.to_frame().select(number).to_series()
-    return numbers.set(~numbers.is_finite(), None)
+    is_numeral = text.str.contains(rf"^[-+]?{whole}(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?$")
+    bare = text.str.replace_all(groups, "").str.replace(mark, ".", literal=True)
+    return bare.cast(pl.Float64, strict=False).set(~is_numeral, None)
 
 
 def is_number(cells: pl.Series) -> pl.Series:

@@ -25,6 +25,7 @@ MOST_COLUMNS = 16_384
 #: The header and the separator are looked for within this many rows.
 TOP_ROWS = 100
 _SEPARATORS = "\t;|,"  # the comma is last, since it may be a decimal mark
+_PADDING = ' \t\u00a0\u202f\u3000"'
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,13 @@ def _read_text(data: bytes, reading: Reading) -> Cells:
     except pl.exceptions.ComputeError:
         _name_malformed_row(text, separator, width)
         raise
-    # polars takes a quote for text if a space comes before it.
-    unquoted = pl.all().str.replace(r'^ +"(.*)"$', "$1") if f'{separator} "' in text else pl.all()
-    return Cells(_stripped(frame.select(unquoted)), separator=separator)
+    if f'{separator} "' in text:  # polars takes a quote for text if a space comes before it
+        frame = frame.select(pl.all().str.replace(r'^ +"(.*)"$', "$1"))
+    # Stripping takes as long as reading, and most large files have nothing to strip.
+    second_line = text.find("\n")
+    if any(text.find(each, second_line) >= 0 for each in _PADDING if each != separator):
+        return Cells(_stripped(frame), separator=separator)
+    return Cells(pl.concat([_stripped(frame[:1]), frame[1:]]), separator=separator)
 
 
 def _records(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:

@@ -80,8 +80,10 @@ class Table:
         gaps = dict(zip(wanted, ~np.isfinite(values.T), strict=True))
         strays = (self._stray_text(name, gap) for name, gap in gaps.items() if gap.any())
         faults.refuse_text(list(filter(None, strays)), int(rows[0]), can_ignore)
+        labels = None
         if label is not None:
-            gaps[label] = (self.text(label)[: len(rows)].fill_null("") == "").to_numpy()
+            labels = self._labels(label)[: len(rows)]
+            gaps[label] = (labels == "").to_numpy()
         complete = faults.complete_rows(gaps, rows, self._reading.skip_missing, can_ignore)
         values = values if complete.all() else values[complete]
         if weight is not None:
@@ -89,10 +91,15 @@ class Table:
         return Numbers(
             values=values[:, : len(names)],
             weights=None if weight is None else values[:, -1],
-            labels=None if label is None else self.text(label)[: len(rows)].filter(complete),
+            labels=None if labels is None else labels.filter(complete),
             rows=rows[complete],
             skipped=rows[~complete].tolist(),
         )
+
+    def _labels(self, name: str) -> pl.Series:
+        """Labels that look the same are the same, however their spaces and accents are coded."""
+        text = self.text(name).fill_null("").str.normalize("NFC")
+        return text.str.replace_all(r"[\s\x00\u200b\ufeff]+", " ").str.strip_chars()
 
     def _read(self, name: str) -> pl.Series:
         """By the decimal mark that the user names, or the column shows, or the whole file does."""
@@ -101,8 +108,8 @@ class Table:
         cells, mark = self.text(name), numerals.named_mark(self._reading.decimal)
         if mark:
             return numerals.parse(cells, mark)
-        if self._separator is None:  # a workbook's numbers say nothing about how its text is meant
-            return cells.cast(pl.Float64, strict=False)
+        if self._separator is None:
+            return numerals.parse_among_numbers(cells)
         if mark := numerals.evident_mark(cells[:_SAMPLE]) or numerals.evident_mark(cells):
             return numerals.parse(cells, mark)
         point, comma = numerals.parse(cells, "."), numerals.parse(cells, ",")
