@@ -75,7 +75,7 @@ def median(
         whole = reports[""] if label is None else {"group": label, "groups": reports}
         terminal.print_json(whole | {"skipped_rows": data.skipped, "converged": not failures})
     elif label is None:
-        title = f"median of {len(data.rows)} rows"
+        title = f"median (n = {len(data.rows)})"
         terminal.print_table(reports[""]["median"].items(), header=("column", title))
     else:
         lines = ((key, each["rows"], *each["median"].values()) for key, each in reports.items())

@@ -65,6 +65,7 @@ SAME = {
     "title": "Survey, 2024\n\n" + CLEAN,
     "details": "Exported by,me\nRows,3\n" + CLEAN,
     "full row of remarks": "made,by,me\n\n" + CLEAN,
+    "comments": "# one, two, three\n# four\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "empty rows": "\n" + CLEAN.replace("\nb", "\n,,\n  \nb") + "\n,,\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -89,6 +90,7 @@ ASKING = {
     "encoding": (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
     "units": (CLEAN.replace("\n", "\n,°C,€\n", 1), "--rows 3-", {"rows": "3-"}),
     "names below": ("x,y,z\n" + CLEAN, "--header-row", {"header_row": 2}),
+    "footer": (CLEAN + "Source,us,2024\n", "--rows", {"rows": "-4"}),
     "gap": (CLEAN + "d,,7\n", "'air_temp' has no value in row 5", {"skip_missing": True}),
     "NA": (CLEAN + "d,1,#N/A\n", "--skip-missing", {"skip_missing": True}),
     "false totals": (CLEAN + "Total,1,1\n", "--rows 2-4", {"rows": "2-4"}),
@@ -117,6 +119,7 @@ REFUSED = [
     ("x;y\n1.234;1\n", "--decimal"),
     ('x,y\n"1,234",1\n', "--decimal"),
     ("x\n1,5\n2,5\n", "--separator"),
+    ("x y\n1 200\n", "--separator ' '"),
     ("x,y\n1,2\n1,5,3\n1,2\n", "Row 3 has more cells"),
     ("x,y\n" + "1,2\n" * 200 + "1,5,3\n", "Row 202 has 3 cells"),
     ('x,y\n1,2\n"1,2\n3,4\n', "Row 3 has a quote"),
@@ -146,11 +149,12 @@ def test_refused(read, data, message):
         ("x;y\n1.234;0,5\n", {}, [[1234, 0.5]]),
         ("x;y\n1,234;1\n", {"decimal": "comma"}, [[1.234, 1]]),
         ("x\n1,5\n", {"separator": ";"}, [[1.5]]),
+        ("x y\n1 200\n", {"separator": " "}, [[1, 200]]),
         ("1,2\n3,4\n", {"header_row": 0}, [[1, 2], [3, 4]]),
         ("x,y\n0,0\n1,0\n0,1\n1,1\n", {}, [[0, 0], [1, 0], [0, 1], [1, 1]]),
         (workbook(a=[["x"], [1.234], ["1,5"]]), {"decimal": "comma"}, [[1.234], [1.5]]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_read_as_meant(read, data, options, values):
     assert read(data, columns=None, **options).values.tolist() == values

@@ -39,7 +39,7 @@ def refuse_text(strays: list[StrayText], first_row: int, can_ignore: bool) -> No
         if numerals.is_number(pl.Series([stray.example]))[0]:
             remedies.append("Numbers need one decimal mark: --decimal point or --decimal comma.")
         elif stray.has_numbers:
-            remedies.append("Mend those cells, or empty them and pass --skip-missing.")
+            remedies.append("Mend those cells, or give the rows of the data with --rows.")
     if any(stray.has_numbers and stray.rows.tolist() == [first_row] for stray in strays):
         remedies.append(
             f"If all of row {first_row} is units, pass --rows {first_row + 1}-. "
@@ -71,6 +71,7 @@ def complete_rows(gaps: dict[str, Mask], rows: Rows, skip_missing: bool, can_ign
     return complete
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def ends_in_totals(values: Array, last_texts: list[str], rows: Rows) -> bool:
     """Whether the last row says that it holds totals, and does. If only one is so, ask."""
     if len(values) < 3:

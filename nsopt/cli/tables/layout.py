@@ -25,6 +25,7 @@ class _Row:
     filled: int
     starts_empty: bool
     has_number: bool
+    is_comment: bool
 
 
 def read_table(path: Path, reading: Reading) -> Table:
@@ -49,6 +50,8 @@ def read_table(path: Path, reading: Reading) -> Table:
         (names[column.name], column) for column in body if names[column.name] or column.count()
     ]
     _check_overhang(columns, rows, header)
+    if cells.separator and reading.separator is None and len(columns) == 1:
+        _check_spaces(*columns[0])
     return Table(columns, rows, reading, cells.separator)
 
 
@@ -64,8 +67,10 @@ def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
     filled = cells.is_not_null().to_numpy().reshape(top.width, -1).T
     numeric = numerals.is_number(cells).to_numpy().reshape(top.width, -1).T
     rows = [
-        _Row(int(number), int(marks.sum()), not marks[0], bool(numbers.any()))
-        for number, marks, numbers in zip(filled_rows, filled, numeric, strict=False)
+        _Row(int(number), int(marks.sum()), not marks[0], numbers.any(), str(first)[:2] == "# ")
+        for number, marks, numbers, first in zip(
+            filled_rows, filled, numeric, top[:, 0], strict=False
+        )
     ]
     usual = median_high(
         [row.filled for row in rows if row.has_number] or [row.filled for row in rows]
@@ -76,7 +81,7 @@ def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
     for above, row in pairwise(rows[start:]):
         if above.has_number or row.has_number:
             break
-        if row.number > above.number + 1 and row.filled >= usual:
+        if (above.is_comment or row.number > above.number + 1) and row.filled >= usual:
             header = row
     if header.has_number:
         raise ValueError(
@@ -123,4 +128,13 @@ def _check_overhang(
             f"Row {rows[index]} has more cells than the header in row {header} has names: it ends "
             f"in {cells[index]!r:.60}. Name that column, put cells that hold a separator in "
             "quotes, or give the right --header-row or --separator."
+        )
+
+
+def _check_spaces(name: str, cells: pl.Series) -> None:
+    """Under the header `x y`, the row `1 200` may be one number or two."""
+    if " " in name and cells.str.contains(" ").all():
+        raise ValueError(
+            "If spaces part the columns, pass --separator ' '. "
+            f"If {name!r:.60} is one column, pass --separator ';'."
         )
