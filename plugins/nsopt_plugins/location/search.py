@@ -13,7 +13,7 @@ from nsopt_plugins.location.model import Model, fit, least_subgradient, propose,
 from nsopt_plugins.location.state import EPSILON, Search, combine, dot, multiply
 from nsopt_plugins.location.survey import Totals
 
-MAX_PASSES = 5000
+MAX_PASSES = 20_000  # data spread over hundreds of orders of magnitude can take a few thousand
 _THIN = 0.01  # the ratio of the curvatures below which rounding needs care
 _STRAIGHT = 1e-22  # a pass cannot tell smaller angles from 0
 _PATIENCE = 20  # after this many gambles, only moves that are sure to descend are kept

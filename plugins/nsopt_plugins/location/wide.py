@@ -32,12 +32,12 @@ def solve_wide(points: Points, weights: Array, omit: bool) -> Array | None:
     else:
         return None
 
-    median: Array = points[centre].astype(float)
+    origin: Points = points[centre]
     pulls = np.where(distances > 0, weights / distances, 0.0)
     if distances[centre] == 0:
         held = weights[distances == 0].sum()
         if np.linalg.norm(pulls @ offsets) < held * (1 - 1e-9):
-            return median
+            return origin
     shares = pulls / pulls.sum()
     directions = offsets * np.where(shares > 0, np.sqrt(shares) / distances, 0.0)[:, None]
     if not np.isfinite(directions).all():
@@ -45,12 +45,13 @@ def solve_wide(points: Points, weights: Array, omit: bool) -> Array | None:
     if np.linalg.norm(directions, 2) ** 2 > 0.999 and (weights > 0).sum() > 2:
         return None
     if distances[centre] == 0:
-        return median
+        return origin
     # The median is the mean of the points, each weighted by its pull. Centring them again costs a
     # pass, which only a far origin calls for.
     spread = weights.clip(min=0).sum() / pulls.sum()
-    if points.dtype == float and points.flags.forc and np.linalg.norm(median) < 100 * spread:
+    if points.dtype == float and points.flags.forc and np.linalg.norm(origin) < 100 * spread:
         return np.asarray(shares @ points)
+    median = origin.astype(float)
     for columns, block in _centred_blocks(points, centre):
         median[columns] += shares @ block
     return median
