@@ -1,6 +1,8 @@
 """What a run has spent of its evaluations, iterations and time."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from nsopt.result import Status
@@ -35,6 +37,13 @@ class Budget:
             if self._seconds >= settings.max_seconds:
                 return Status.MAX_SECONDS
         return Status.RUNNING
+
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        """Stop the clock, for as long as the solver may be compiling its loops."""
+        start = time.monotonic()
+        yield
+        self._clock += time.monotonic() - start
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Time spent in storage does not count, and another process has another clock.

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @overload
@@ -24,7 +25,7 @@ def jit(function: Any = None, /, **options: Any) -> Any:
     """
 
     def decorate(plain: Function) -> Function:
-        compiled: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(plain)
+        compiled: Any = numba.njit(**_DEFAULTS | options)(plain)
         # numba raises RuntimeError if no folder is writable, as in a read-only installation,
         # and returns the plain function under NUMBA_DISABLE_JIT.
         if compiled is not plain:

@@ -27,6 +27,7 @@ _MOST_STEPS_BACK = 100
 _FAR_AWAY = 1e20  # times the start's own length scale
 _BOTTOMLESS = 1e100  # times the start's value
 _TIGHTEST_TOL = 1e-16
+_COMPILING_POINTS = 3
 
 
 class Run:
@@ -148,6 +149,13 @@ class Run:
         return self.result()
 
     def _take(self, answer: Sequence[Any], is_sum: bool) -> None:
+        if self._budget.points > _COMPILING_POINTS:
+            self._step(answer, is_sum)
+        else:
+            with self._budget.pause():
+                self._step(answer, is_sum)
+
+    def _step(self, answer: Sequence[Any], is_sum: bool) -> None:
         self._check_running()
         try:
             evaluation = self._reader.read(self._trial, answer, is_sum)

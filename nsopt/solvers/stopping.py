@@ -20,10 +20,13 @@ def certify_cut(task: Task, centre: Evaluation, subgradient: Array, error: float
     return Certificate(norm, error, gap, task.value_tolerance(centre))
 
 
-def first_step_size(start: Evaluation) -> float:
-    """The multiple of the subgradient that makes a first step of a sensible length."""
+def first_step_length(start: Evaluation) -> float:
+    """A share of the start's distance from 0 or, failing that, of the way to a value of 0."""
     slope = float(np.linalg.norm(start.subgradient))
-    if not slope:
-        return 1.0
-    length = 0.3 * float(np.linalg.norm(start.x)) or 0.1 * abs(start.value) / slope or 1.0
-    return length / slope
+    to_zero = abs(start.value) / slope if slope else 0.0
+    return 0.3 * float(np.linalg.norm(start.x)) or 0.1 * to_zero or 1.0
+
+
+def first_step_size(start: Evaluation) -> float:
+    """The multiple of the subgradient that makes the first step."""
+    return first_step_length(start) / (float(np.linalg.norm(start.subgradient)) or 1.0)

@@ -12,7 +12,7 @@ from nsopt.jit import jit
 from nsopt.subproblem.model import FREE, Indices, Model, Step
 from nsopt.validation import Array
 
-_RIDGE = 1e-14  # keeps the factor positive when cuts are affinely dependent
+_RIDGE = 1e-15  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
 FAST = {"reassoc", "contract"}
 
@@ -61,25 +61,28 @@ def solve_dual(
     """Improve the feasible `weights` in place until they are optimal, and say if they are."""
     rows = len(errors)
     factor = np.empty((rows, rows))
-    active, size = np.empty(rows, np.int64), 0
+    # A plain 0 would make numba compile the helpers for that literal too.
+    active, size = np.empty(rows, np.int64), np.int64(0)
     lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
-    levels, lifts = np.zeros(count), np.zeros(count)
-    spread = 0.0
+    levels = np.empty(count)
+    spread, depth = 0.0, 1e-200
     for row in range(rows):
         lengths[row] = np.sqrt(gram[row, row])
         spread += weights[row] * lengths[row]
-    for k in range(count):
-        lifts[k] = max(spread / count, 1e-100) ** 2
+        depth += weights[row] * abs(errors[row]) / step_size
+    lift = (spread * spread / count + depth) / count
     for row in range(rows):
         if weights[row] > 0:
-            _append(factor, gram, component, lifts, active, size, row)
+            _append(factor, gram, component, lift, active, size, row)
             size += 1
 
     for _ in range(20 + 10 * rows):
         for i in range(size):
             slopes[active[i]] = dot(gram[active[i]], weights, rows) + errors[active[i]] / step_size
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
-        length, blocking = 1.0, -1
+        if not np.isfinite(dot(change, change, size)):
+            return False
+        length, blocking = 1.0, np.int64(-1)
         for i in range(size):
             if weights[active[i]] + length * change[i] < 0:
                 length, blocking = -weights[active[i]] / change[i], i
@@ -103,7 +106,7 @@ def solve_dual(
             value += weights[row] * slopes[row]
             if component[row] != FREE:
                 levels[component[row]] += weights[row] * slopes[row]
-        entering, steepest = -1, 0.0
+        entering, steepest = np.int64(-1), 0.0
         for row in range(rows):
             excess = slopes[row] - (0.0 if component[row] == FREE else levels[component[row]])
             slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))
@@ -121,7 +124,7 @@ def solve_dual(
             if weights[active[i]] == 0:
                 _remove(factor, active, size, i)
                 size -= 1
-        _append(factor, gram, component, lifts, active, size, entering)
+        _append(factor, gram, component, lift, active, size, entering)
         size += 1
     return False
 
@@ -131,7 +134,7 @@ def _append(
     factor: Array,
     gram: Array,
     component: Indices,
-    lifts: Array,
+    lift: float,
     active: Indices,
     size: int,
     row: int,
@@ -142,12 +145,12 @@ def _append(
     1, and makes the matrix definite whenever the cuts are affinely independent.
     """
     active[size] = row
-    lift = 0.0 if component[row] == FREE else lifts[component[row]]
+    lift = 0.0 if component[row] == FREE else lift
     new = factor[size]
     for i in range(size):
         entry = gram[row, active[i]] + (lift if component[active[i]] == component[row] else 0.0)
         new[i] = (entry - dot(factor[i], new, i)) / factor[i, i]
-    diagonal = gram[row, row] + lift
+    diagonal = (gram[row, row] + lift) * (1 + _RIDGE * size)
     new[size] = np.sqrt(max(diagonal - dot(new, new, size), _RIDGE * diagonal))
 
 

@@ -84,9 +84,12 @@ def checked_step(
         subgradient += normal
     pull = step_size * float(subgradient @ subgradient)
     gap = model.value(direction) + direction @ direction / (2 * step_size) + pull / 2 + error
-    if model.components.min() == FREE:
-        breaches = np.maximum(model.subgradients @ direction - model.errors, 0)
-        gap = abs(gap) + (weights * breaches)[model.components == FREE].sum()
     decrease = pull + error
-    inexactness = float(gap) / decrease if decrease else 0.0
+    inexactness = abs(float(gap)) / decrease if decrease else 0.0
+    limits = model.components == FREE
+    if decrease and limits.any():
+        normals = model.subgradients[limits]
+        reach = np.sqrt(step_size * decrease) * np.linalg.norm(normals, axis=1)
+        breach = np.max((normals @ direction - model.errors[limits]) / np.maximum(reach, 1e-300))
+        inexactness = max(inexactness, 1e3 * float(breach))
     return Step(direction, weights, subgradient, error, decrease, inexactness, normal)

@@ -153,7 +153,8 @@ def vacate(
     If one `must` go and all are in use, the two lightest of a component are merged, which keeps
     the aggregate. Then also returns the row merged into, and the vacated row's share in it.
     """
-    size, idlest, lightest, partner, least = len(weights), -1, -1, -1, np.inf
+    size, least = len(weights), np.inf
+    idlest = lightest = partner = size - size - 1  # not a literal, which would compile twice
     earlier = np.empty(size + 1, np.int64)  # by component, its lightest cut so far
     for component in range(size + 1):
         earlier[component] = -1

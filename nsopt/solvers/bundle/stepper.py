@@ -13,7 +13,7 @@ from nsopt.solvers.bundle.direction import DirectionFinder
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.warm_start import WarmStart
-from nsopt.solvers.stopping import first_step_size
+from nsopt.solvers.stopping import first_step_length, first_step_size
 from nsopt.subproblem import Step
 from nsopt.validation import Array
 
@@ -64,7 +64,7 @@ class BundleStepper(Stepper):
         self._no_offset = np.zeros(start.x.size)
         self._watch = _ProgressWatch(start)
         self._move(start, self._levels_at(start))
-        self._add_cuts(start, self._no_offset, np.inf, 0.0)
+        self._add_cuts(start, self._no_offset, first_step_length(start), 0.0)
         bundle.weights[: bundle.count] = 1  # the first rows are one of each component
         if task.warm_start:
             task.warm_start.restore(bundle, start, _DOUBT * self._tolerance)
@@ -204,7 +204,7 @@ class _ProgressWatch:
         self.dead_end: Status | None = None
         self._patience = 100 + 5 * min(start.x.size, 1000)
         self._value = start.value
-        self._steps = self._contradictions = self._blurred = 0
+        self._steps = self._wasted = self._contradictions = self._blurred = 0
 
     def note(
         self,
@@ -216,18 +216,16 @@ class _ProgressWatch:
     ) -> None:
         if abs(self._value - centre.value) > tolerance / 100:
             self._value = centre.value
-            self._steps = self._contradictions = self._blurred = 0
+            self._steps = self._wasted = self._contradictions = self._blurred = 0
             return
         self._steps += 1
         if not informative:
+            self._wasted += 1
             gaps = sum(part.gap for point in (centre, trial) for part in point.parts)
-            if gaps > tolerance:
-                self._blurred += 1
-            elif predicted > _NOISE * abs(centre.value):
-                self._contradictions += 1
+            self._contradictions += predicted > max(tolerance / 10, gaps)
+            self._blurred += gaps > tolerance
         if self._blurred > 20:
             self.dead_end = Status.INEXACT
-        elif self._contradictions > 20 and self._contradictions > self._steps / 2:
-            self.dead_end = Status.INCONSISTENT
-        elif self._steps > self._patience:
-            self.dead_end = Status.STALLED
+        elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
+            is_contradicted = self._contradictions > max(4, self._steps / 10)
+            self.dead_end = Status.INCONSISTENT if is_contradicted else Status.STALLED

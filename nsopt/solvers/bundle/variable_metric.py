@@ -44,6 +44,9 @@ class VariableMetricStepper(BundleStepper):
         self._full_size = bundle_size or full
         small = min(20 if self._memory else 20 + dimension // 20, 2 * dimension + 10)
         structured = task.constraints or len(start.parts) > 1 or self._recovers
+        # A full bundle ends a polyhedral run early, if its old cuts are trusted.
+        self._trusts_cuts = bool(structured) and start.excesses is None
+        self._probation = 0
         super().__init__(
             task, bundle_size or (full if structured else small), backend, "CLARABEL", self._memory
         )
@@ -86,7 +89,8 @@ class VariableMetricStepper(BundleStepper):
         return Certificate(norm, step.error, error, self._tolerance)
 
     def _locality_weights(self) -> tuple[float, float]:
-        return self._concavity, _DRIFT_WEIGHT
+        is_trusting = self._trusts_cuts and self._probation <= 0
+        return self._concavity, 0.0 if is_trusting else _DRIFT_WEIGHT
 
     def _plan(self) -> Status | None:
         """Find a step that is worth a trial, or a reason to stop."""
@@ -100,6 +104,9 @@ class VariableMetricStepper(BundleStepper):
                 usual = self._step_size if self._memory else self._largest_step_size
                 self._stretch_goal = _STRETCH * usual
             if self._step_size >= self._stretch_goal and not self._wants_better_payload():
+                if self._trusts_cuts and not self._probation and not self._recovers:
+                    self._probation = 5 + self.iterations // 10
+                    continue
                 self._is_stretched = True
                 if (verdict := self._at_minimum()) is not False:
                     return None if verdict is True else verdict
@@ -139,6 +146,11 @@ class VariableMetricStepper(BundleStepper):
     def _adapt(self, evaluation: Evaluation) -> None:
         """Bring in the costlier means as the run proves to need them."""
         bundle, dimension = self._bundle, evaluation.x.size
+        if self._probation > 0:
+            # False cuts can mimic a minimum. A few steps that distrust them show if they did.
+            self._probation = self._probation - 1 or -1
+            self._trusts_cuts &= self._centre.value >= self._stretch_value - self._tolerance
+        self._trusts_cuts &= not self._concavity or self._recovers
         if self.iterations <= _EQUILIBRATION < dimension and not self._finder.clips:
             self._first_subgradients.append(evaluation.subgradient)
             if self.iterations == _EQUILIBRATION:
