@@ -63,7 +63,7 @@ def _rows_of(frame: pl.DataFrame, numbers: NDArray[np.intp]) -> pl.DataFrame:
 def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
     """The first row that is as full as the data, unless it is part of a block of remarks."""
     top = _rows_of(frame, filled_rows[:TOP_ROWS])
-    cells = pl.concat(top.get_columns())
+    cells = pl.concat(top.get_columns(), rechunk=True)
     filled = cells.is_not_null().to_numpy().reshape(top.width, -1).T
     numeric = numerals.is_number(cells).to_numpy().reshape(top.width, -1).T
     rows = [

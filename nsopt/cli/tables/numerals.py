@@ -1,6 +1,9 @@
 """Reads text as numbers, written with a decimal point or a decimal comma."""
 
+import numpy as np
 import polars as pl
+
+from nsopt.validation import Array
 
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "?"]
@@ -27,8 +30,10 @@ def parse(cells: pl.Series, mark: str) -> pl.Series:
 def parse_among_numbers(cells: pl.Series) -> pl.Series:
     """For a workbook, whose true numbers say nothing about the decimal mark of its text."""
     plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count():
+        return plain
     texts = cells.filter(plain.is_null()).drop_nulls()
-    mark = evident_mark(texts) if texts.str.contains(",").any() else "."
+    mark = evident_marks([texts], len(texts))[0] if texts.str.contains(",").any() else "."
     is_mixed = mark == "," and cells.filter(plain.is_not_null()).str.contains(r"\.").any()
     return plain if mark is None or is_mixed else parse(cells, mark)
 
@@ -53,7 +58,18 @@ def is_missing(cells: pl.Series) -> pl.Series:
     return (words.is_in(_MISSING) | words.str.contains(_SPREADSHEET_ERROR)).fill_null(True)
 
 
-def evident_mark(cells: pl.Series) -> str | None:
-    """The decimal mark that reads more of the cells than the other one does, if either does."""
-    point, comma = parse(cells, ".").count(), parse(cells, ",").count()
-    return None if point == comma else "." if point > comma else ","
+def parse_columns(columns: list[pl.Series], mark: str) -> Array:
+    """One row of numbers for each column, with NaN for every other cell."""
+    return parse(pl.concat(columns, rechunk=True), mark).to_numpy().reshape(len(columns), -1)
+
+
+def better_mark(point: Array, comma: Array) -> str | None:
+    """The decimal mark under which more cells were numbers, if there is one."""
+    lead = np.isnan(comma).sum() - np.isnan(point).sum()
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def evident_marks(columns: list[pl.Series], rows: int) -> list[str | None]:
+    """The decimal mark that each column shows in its first rows."""
+    tops = [column.head(rows) for column in columns]
+    return list(map(better_mark, parse_columns(tops, "."), parse_columns(tops, ",")))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -202,7 +203,10 @@ def _read_sheet(book: CalamineWorkbook, name: str, mark: str) -> pl.DataFrame:
 
 def _holds_numbers(frame: pl.DataFrame, mark: str) -> bool:
     """Whether a column has several: a sheet of notes may well have one."""
-    return any(numerals.parse(column, mark).count() > 1 for column in frame.head(TOP_ROWS))
+    columns = frame.head(TOP_ROWS).get_columns()
+    return (
+        bool(columns) and np.isfinite(numerals.parse_columns(columns, mark)).sum(axis=1).max() > 1
+    )
 
 
 def _stripped(frame: pl.DataFrame) -> pl.DataFrame:

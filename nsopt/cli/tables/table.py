@@ -13,6 +13,7 @@ from nsopt.cli.tables.header import Header
 from nsopt.validation import Array
 
 _SAMPLE = 100  # cells, which usually show the decimal mark
+_BATCH = 500_000  # cells that are read together, since every call of polars has a fixed cost
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,9 @@ class Table:
         """Read the columns, or raise an error that names every column at fault."""
         wanted = names if weight is None else [*names, weight]
         values = np.empty((len(self._rows), len(wanted)), order="F")
-        for index, name in enumerate(wanted):
-            values[:, index] = self._read(name).to_numpy()
+        width = max(_BATCH // len(values), 1)
+        for first in range(0, len(wanted), width):
+            values[:, first : first + width] = self._read(wanted[first : first + width]).T
         if self._reading.rows is None:
             texts = [cells[-1] or "" for cells in self._cells.values() if cells.dtype == pl.String]
             values = values[: len(values) - faults.ends_in_totals(values, texts, self._rows)]
@@ -101,32 +103,42 @@ class Table:
         text = self.text(name).fill_null("").str.normalize("NFC")
         return text.str.replace_all(r"[\s\x00\u200b\ufeff]+", " ").str.strip_chars()
 
-    def _read(self, name: str) -> pl.Series:
-        """By the decimal mark that the user names, or the column shows, or the whole file does."""
+    def _read(self, names: list[str]) -> Array:
+        """The columns as rows of numbers, with NaN for every other cell."""
+        mark = numerals.named_mark(self._reading.decimal)
+        if self._separator is None:
+            return np.array([self._read_typed(name, mark).to_numpy() for name in names])
+        columns = [self._cells[name] for name in names]
+        shown = {mark} if mark else set(numerals.evident_marks(columns, _SAMPLE))
+        if len(shown) == 1 and (mark := shown.pop()):
+            return numerals.parse_columns(columns, mark)
+        readings = (numerals.parse_columns(columns, each) for each in ".,")
+        return np.array([self._as_meant(*each) for each in zip(names, *readings, strict=True)])
+
+    def _read_typed(self, name: str, mark: str | None) -> pl.Series:
         if self._cells[name].dtype.is_numeric():
             return self._cells[name].cast(pl.Float64)
-        cells, mark = self.text(name), numerals.named_mark(self._reading.decimal)
+        cells = self.text(name)
+        return numerals.parse(cells, mark) if mark else numerals.parse_among_numbers(cells)
+
+    def _as_meant(self, name: str, point: Array, comma: Array) -> Array:
+        """The reading by the decimal mark that the column shows, or else that the file shows."""
+        doubtful = np.flatnonzero((point != comma) & ~np.isnan(point))
+        mark = numerals.better_mark(point, comma) or (self._file_mark if doubtful.size else ".")
         if mark:
-            return numerals.parse(cells, mark)
-        if self._separator is None:
-            return numerals.parse_among_numbers(cells)
-        if mark := numerals.evident_mark(cells[:_SAMPLE]) or numerals.evident_mark(cells):
-            return numerals.parse(cells, mark)
-        point, comma = numerals.parse(cells, "."), numerals.parse(cells, ",")
-        doubtful = point.ne_missing(comma).arg_true()
-        if doubtful.is_empty() or self._file_mark:
-            return comma if doubtful.len() and self._file_mark == "," else point
-        if self._separator != ";" and not cells.str.contains(",", literal=True).any():
+            return point if mark == "." else comma
+        cells, index = self._cells[name], int(doubtful[0])
+        if self._separator != ";" and not any("," in cell for cell in cells[doubtful]):
             return point
         raise ValueError(
-            f"Column {name!r} has {cells[doubtful[0]]!r} in row {self._rows[doubtful[0]]}, and "
-            "nothing shows which mark is the decimal one. Pass --decimal point or --decimal comma."
+            f"Column {name!r} has {cells[index]!r} in row {self._rows[index]}, and nothing shows "
+            "which mark is the decimal one. Pass --decimal point or --decimal comma."
         )
 
     @cached_property
     def _file_mark(self) -> str | None:
-        marks = {numerals.evident_mark(cells[: _SAMPLE**2]) for cells in self._cells.values()}
-        marks.discard(None)
+        columns = list(self._cells.values())
+        marks = set(numerals.evident_marks(columns, max(_BATCH // len(columns), 1))) - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def _stray_text(self, name: str, gap: Mask) -> StrayText | None:
