@@ -10,7 +10,7 @@ from benchmarks.regression.synthetic import hill_plateau
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[5, 10, 20])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[5, 10])
     parser.add_argument("--starts", type=int, default=30)
     parser.add_argument("--draws", type=int, default=8)
     parser.add_argument("--first-seed", type=int, default=100)

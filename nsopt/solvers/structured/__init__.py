@@ -14,8 +14,8 @@ class Newton(Solver):
     """Newton steps on a residual problem, along ever narrower smoothings of its loss.
 
     Attributes:
-        warm_up: How many BFGS iterations come first. The default is up to 300 for a network,
-            where they lead to better minima, and none otherwise.
+        warm_up: How many BFGS iterations come first. By default a network gets them until
+            they slow down, since they lead to better minima, and other problems get none.
     """
 
     warm_up: int | None = None
@@ -38,5 +38,5 @@ class Newton(Solver):
                 f'The solver "newton" takes up to {_MOST_VARIABLES} variables, not '
                 f'{problem.dimension}. Use method="bfgs", whose memory is limited.'
             )
-        usual = min(4 * problem.dimension, 300) if problem.is_well_scaled else 0
+        usual = None if problem.is_well_scaled else 0
         return NewtonStepper(task, problem, usual if self.warm_up is None else self.warm_up)

@@ -14,6 +14,8 @@ from nsopt.solvers.bfgs import BFGSStepper
 from nsopt.solvers.structured.smoothed import SmoothedNewton, Step
 from nsopt.validation import Array
 
+_SLOW_FALL, _WINDOW = 0.004, 25  # a share of the value, over so many BFGS iterations
+_LONGEST_WARM_UP = 400
 _FIRST_WIDTH = 0.1  # times the typical residual
 _NARROWING = 0.3
 _FASTEST_NARROWING = 0.01
@@ -23,20 +25,19 @@ _MOST_RESTARTS = 4
 
 
 class NewtonStepper(Stepper):
-    def __init__(self, task: Task, problem: ResidualProblem, warm_up: int) -> None:
+    def __init__(self, task: Task, problem: ResidualProblem, warm_up: int | None) -> None:
         self._task, self._problem, self._best = task, problem, task.start
-        self._warm_up = BFGSStepper(task) if warm_up else None
+        self._warm_up = BFGSStepper(task) if warm_up != 0 else None
         self._warm_up_iterations = warm_up
+        self._warm_up_values: dict[int, float] = {}
         self._path: _Path | None = None
         self._restarts = 0
 
     def ask(self) -> Array | Status:
         if self._warm_up is not None:
             self.iterations = self._warm_up.iterations
-            if self.iterations < self._warm_up_iterations:
-                answer = self._warm_up.ask()
-                if not isinstance(answer, Status):
-                    return answer
+            if not self._is_warm() and not isinstance(answer := self._warm_up.ask(), Status):
+                return answer
             self._warm_up = None
         if self._path is None:
             self._path = _Path(self._problem, self._best.x, _FIRST_WIDTH / 30**self._restarts)
@@ -68,6 +69,14 @@ class NewtonStepper(Stepper):
 
     def certificate(self) -> Certificate | None:
         return None
+
+    def _is_warm(self) -> bool:
+        """Whether BFGS has had the iterations asked for or, by default, has found its valley."""
+        if self._warm_up_iterations is not None:
+            return self.iterations >= self._warm_up_iterations
+        value = self._warm_up_values[self.iterations] = self._best.value
+        fall = self._warm_up_values.get(self.iterations - _WINDOW, np.inf) - value
+        return fall < _SLOW_FALL * abs(value) or self.iterations >= _LONGEST_WARM_UP
 
 
 class _Path:
