@@ -142,27 +142,48 @@ class ResidualProblem(Problem):
             return None
         # Near a minimum the value's error is about the square of the distance.
         relative = float(np.sqrt(tol))
-        here, there = self.linearize(x), self.linearize(start)
-        # The start and the outputs set the scale where the fit is exact and leaves none.
-        outer = max(self.typical_size(there.residuals), self.typical_size(here.pushforward(x)))
-        locality = 1e-2 * relative * (self.typical_size(here.residuals) + 1e-5 * outer)
-        slope = self._unbalanced_slope(here) + 1e-3 * self._unbalanced_slope(there)
-        distance = float(np.linalg.norm(self.subdifferential(x, locality).min_norm_element()))
-        return Certificate(
-            distance, locality, error=distance, tolerance=relative * slope, exact=True
-        )
+        local = self.linearize(x)
+        # The outputs set the scale where the fit is exact and the residuals leave none.
+        outputs = self.output_size(local, x, start)
+        locality = 1e-2 * relative * (self.typical_size(local.residuals) + 1e-5 * outputs)
+        element = np.abs(self.subdifferential(x, locality).min_norm_element())
+        distance = float(np.linalg.norm(element))
+        slopes = relative * self._unbalanced_slopes(local, 1e-4 * outputs or 1e-100)
+        tolerance = float(np.linalg.norm(slopes))
+        # A variable in small units must not hide behind the others.
+        if not self.is_well_scaled and (is_over := (element > 10 * slopes) & (slopes > 0)).any():
+            tolerance = min(tolerance, distance * (10 * slopes[is_over] / element[is_over]).min())
+        return Certificate(distance, locality, error=distance, tolerance=tolerance, exact=True)
 
     def typical_size(self, residuals: Array) -> float:
         """The median size of the entries that count and are not zero, or 0 if there are none."""
         sizes = np.abs(residuals)[(residuals != 0) & (self.weights[:, None] > 0)]
         return float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]) if sizes.size else 0.0
 
-    def _unbalanced_slope(self, local: Linearization) -> float:
-        """How steep the objective would be if the samples all pulled one way."""
-        sides = np.sign(local.pushforward(np.sqrt(np.arange(2.0, self.dimension + 2))))
-        off_kinks = np.where(local.residuals == 0, 1e-100, local.residuals)
-        pulls = self.weights[:, None] * np.abs(self.loss.subgradient(off_kinks))
-        return float(np.linalg.norm(local.pullback(sides * pulls)))
+    def output_size(self, local: Linearization, x: Array, start: Array) -> float:
+        """The size of what the variables add to the residuals, counted from 0 or from `start`.
+
+        It is read from the Jacobian at `x`, since the residuals at a poor start may be anything.
+        """
+        size = max(self.typical_size(local.pushforward(step)) for step in (x, x - start))
+        largest = float(np.abs(local.residuals).max())
+        if size > 1e-8 * largest:
+            return size
+        # The solution and the start may both be 0, as for data that are mostly zeros.
+        return max(size, min(self.typical_size(self.linearize(start).residuals), largest))
+
+    def _unbalanced_slopes(self, local: Linearization, least: float) -> Array:
+        """About how steep each variable would be if no residuals' pulls cancelled.
+
+        Residuals count as `least` or more. Pulls in random directions add up to the root of what
+        aligned ones would.
+        """
+        off_kinks = np.copysign(np.maximum(np.abs(local.residuals), least), local.residuals)
+        pulls = self.weights[:, None] * self.loss.subgradient(off_kinks)
+        factors = np.random.default_rng(0).uniform(-1, 1, (3, *pulls.shape))
+        sums = np.abs([local.pullback(factor * pulls) for factor in factors])
+        slopes: Array = np.sqrt(np.count_nonzero(self.weights)) * sums.max(axis=0)
+        return slopes
 
     def as_point(self, x: ArrayLike) -> Array:
         """`x` as a vector of this problem's variables."""

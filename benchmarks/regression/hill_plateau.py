@@ -22,9 +22,12 @@ def main() -> None:
         common = {"starts": options.starts, "n_jobs": options.jobs, "random_state": seed}
         models = [
             nsopt.RobustMLPRegressor(size, square_units=True, **common).fit(draw.X, draw.y)
-            for size in options.sizes
+            for size in sorted(options.sizes)
         ]
-        chosen = min(models, key=lambda model: model.beta_scores_[model.beta_])
+        scores = np.array([min(model.beta_scores_.values()) for model in models])
+        # The smallest network within a standard error of the best. A Euclidean loss in two
+        # dimensions has a standard deviation of about half its mean.
+        chosen = models[np.argmax(scores <= scores.min() * (1 + 0.5 / np.sqrt(len(draw.y))))]
         errors.append(draw.error(chosen.predict(draw.grid)))
         size = chosen.hidden_layer_sizes
         print(f"{size} units, beta {chosen.beta_:.1e}: error {errors[-1]:.4f}", flush=True)

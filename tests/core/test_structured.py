@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import least_squares
 
 import nsopt
+from nsopt.curve_fitting import FunctionResiduals
 from nsopt.sets import Point
 
 TIMES = np.linspace(0, 5, 60)
@@ -122,6 +123,24 @@ def test_curve_fit_in_any_units_counts_its_calls():
     result = nsopt.minimize_residuals(fun, units)
     assert result.nfev == len(calls)
     assert_allclose(result.x / units, nsopt.minimize_residuals(misfit, [1, 1, 1], args=(y,)).x)
+
+
+def test_neither_a_wild_start_nor_small_units_loosen_the_certificate():
+    X, y = np.column_stack([1e6 * TIMES, 1e-6 * TIMES**2]), observed(0.1)
+    for loss in ("absolute", "squared"):
+        problem = nsopt.make_problem("linear", X, y, loss=loss)
+        assert nsopt.solve(problem).success
+        short = np.append(nsopt.solve(nsopt.make_problem("linear", X[:, 0], y, loss=loss)).x, 0)
+        assert not problem.certify(short, problem.x0, 1e-8).holds
+    curve = FunctionResiduals(lambda p: misfit(p, y), None, TRUTH, "absolute", None)
+    assert not curve.certify(2 * TRUTH, np.array([1.0, -12, 0]), 1e-8).holds
+
+
+def test_an_exact_fit_ends():
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    result = nsopt.solve(nsopt.make_problem("linear", X, X @ np.arange(5), loss="squared"))
+    assert result.success
+    assert result.nit < 10
 
 
 def test_curve_fit_steps_back_into_the_domain():

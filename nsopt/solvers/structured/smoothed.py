@@ -122,6 +122,7 @@ class SmoothedNewton:
         problem, x = self.problem, self.x
         losses = problem.loss.smoothed_value(self.local.residuals, width)
         noise = _ROUNDING * float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
+        noise += (10 * _ROUNDING) ** 2 * float(self._metric @ x**2)  # all that an exact fit leaves
         straight, curved = self._metric @ direction**2, self._metric @ bend**2
         length = float(np.sqrt(straight / curved)) if curved > straight else 1.0
         for _ in range(_MOST_TRIALS):

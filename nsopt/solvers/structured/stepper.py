@@ -34,13 +34,17 @@ class NewtonStepper(Stepper):
         self._restarts = 0
 
     def ask(self) -> Array | Status:
+        if not self._best.subgradient.any() and not self._restarts:
+            self._restarts += 1
+            return Status.CONVERGED
         if self._warm_up is not None:
             self.iterations = self._warm_up.iterations
             if not self._is_warm() and not isinstance(answer := self._warm_up.ask(), Status):
                 return answer
             self._warm_up = None
         if self._path is None:
-            self._path = _Path(self._problem, self._best.x, _FIRST_WIDTH / 30**self._restarts)
+            share = _FIRST_WIDTH / 30**self._restarts
+            self._path = _Path(self._problem, self._best.x, self._task.start.x, share)
         # Overflow at a trial point only makes the search step back.
         with np.errstate(all="ignore"):
             if self._path.advance(self._task.tol):
@@ -82,13 +86,12 @@ class NewtonStepper(Stepper):
 class _Path:
     """Follows the smoothed objective's minimiser as the width goes to 0."""
 
-    def __init__(self, problem: ResidualProblem, x: Array, share: float) -> None:
-        self.newton = SmoothedNewton(problem, x)
+    def __init__(self, problem: ResidualProblem, x: Array, origin: Array, share: float) -> None:
+        self.newton, self._origin = SmoothedNewton(problem, x), origin
         local = self.newton.local
         outputs = problem.typical_size(local.pushforward(x))
-        self._first_size = problem.typical_size(local.residuals) or outputs or 1.0
         # A start that interpolates the data says nothing of the residuals at the minimum.
-        self._width = share * max(self._first_size, 1e-2 * outputs)
+        self._width = share * (max(problem.typical_size(local.residuals), 1e-2 * outputs) or 1.0)
         self._narrowing = _NARROWING
         self._steps = self._failures = 0
         self._is_last = self._is_done = False
@@ -120,8 +123,7 @@ class _Path:
             max(_NARROWING * self._narrowing, _FASTEST_NARROWING) if quick else _NARROWING
         )
         problem, local = self.newton.problem, self.newton.local
-        outputs = problem.typical_size(local.pushforward(self.newton.x))
-        rounding = 1e-14 * max(outputs, self._first_size)
+        rounding = 1e-14 * problem.output_size(local, self.newton.x, self._origin)
         least = max(problem.typical_size(local.residuals) * tol / 100, rounding)
         self._width, self._steps = max(self._narrowing * self._width, least), 0
         self._is_last = self._width <= least

@@ -21,6 +21,7 @@ PILOT_ROWS = 4000  # β and the starts are chosen on at most this many
 FAR = 1e4  # target scales: beyond it one loss starts to swamp the others' digits
 _ENSEMBLE_WORK = 3e9  # members × rows × weights²: a large fit gets fewer members
 _NEAR_BEST = 0.1
+_SCOUTS = 5
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,19 @@ class Recipe:
             points = self.points or trainer.starts(samples, self.beta, 1)
             return Fit(trainer.exact([(samples, points[0])], self.beta), self.beta, {})
         earlier = Choice(0.0, self.points) if self.points else None
-        choice = self._choose(trainer, samples[:PILOT_ROWS], earlier)
         if self.drop_outliers and is_robust_and_symmetric(trainer.loss, samples.targets.shape[1]):
-            problem = trainer.problem(samples, choice.beta)
-            residuals = np.median([problem.residuals(x) for x in choice.points], axis=0)
+            # A few starts are enough to tell the outliers.
+            scout = self
+            if isinstance(self.beta, str):
+                scout = replace(self, starts=min(self.starts, _SCOUTS))
+            earlier = scout._choose(trainer, samples[:PILOT_ROWS], earlier)
+            problem = trainer.problem(samples, earlier.beta)
+            residuals = np.median([problem.residuals(x) for x in earlier.points], axis=0)
             dropped = rows_to_drop(samples, residuals)
-            if dropped.any():
-                samples = samples[~dropped]
-                choice = self._choose(trainer, samples[:PILOT_ROWS], choice)
-        return self._finish(trainer, samples, choice)
+            if scout.starts == self.starts and not dropped.any():
+                return self._finish(trainer, samples, earlier)
+            samples = samples[~dropped]
+        return self._finish(trainer, samples, self._choose(trainer, samples[:PILOT_ROWS], earlier))
 
     def _choose(self, trainer: Trainer, samples: Samples, earlier: Choice | None) -> Choice:
         if isinstance(self.beta, str):

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 from dataclasses import fields, is_dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +45,9 @@ def rebuild(kind: Any, document: dict[str, Any]) -> Any:
     estimator = kind(**{name: _decode(name, value) for name, value in parameters})
     estimator.n_features_in_ = int(document["feature_count"])
     estimator.target_shape_ = tuple(map(int, document["target_shape"]))
-    if document["feature_names"] is not None:
-        names = np.array(document["feature_names"], dtype=object)
-        estimator.feature_names_in_ = names.reshape(estimator.n_features_in_)
-    estimator.target_names_ = document["target_names"]
+    if names := _names(document, "feature_names", estimator.n_features_in_):
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    estimator.target_names_ = _names(document, "target_names", prod(estimator.target_shape_))
     for name in _SUMMARY:
         setattr(estimator, f"{name}_", document["fit"][name])
     estimator.certificate_ = document["certificate"] and Certificate(**document["certificate"])
@@ -71,6 +71,14 @@ def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _names(document: dict[str, Any], key: str, count: int) -> list[str] | None:
+    names: list[str] | None = document[key]
+    is_valid = isinstance(names, list) and len(names) == count and set(map(type, names)) == {str}
+    if names is not None and not is_valid:
+        raise ValueError(f"{key} must be null or {count} strings")
+    return names
 
 
 def _encode(value: Any) -> Any:

@@ -17,7 +17,7 @@ _STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
 _RUGGED = 0.5  # below this strength a network is no longer nearly linear, and has many minima
 _PATIENCE = 2
 _TIE = 0.007  # as a share of the typical loss
-_NEGLIGIBLE = 1e-3  # target scales
+_NEGLIGIBLE = 3e-4  # target scales
 _FOLDS = 5
 _SCATTER = 0.1
 
@@ -43,6 +43,7 @@ def cross_validate(
         return fix(trainer, samples, starts, 1 / len(samples))
     parts, tests = [samples[~held] for held in folds], [samples[held] for held in folds]
     betas, walk = _STRENGTHS / len(samples), _Walk(trainer, samples.targets.shape[1])
+    rivals = max(starts // _FOLDS - 1, 0)
     if earlier is None:
         points = [trainer.starts(part, betas[0], 1)[0] for part in parts]
     else:
@@ -50,13 +51,13 @@ def cross_validate(
     for beta in betas:
         is_rugged = beta * len(samples) < _RUGGED
         runs = trainer.rough(list(zip(parts, cycle(points))), beta, cold=False)
-        for _ in range(starts // _FOLDS - 1 if is_rugged else 0):
+        for _ in range(rivals if is_rugged else 0):
             jobs = [(part, trainer.starts(part, beta, 1)[0]) for part in parts]
-            rivals = zip(runs, trainer.rough(jobs, beta, cold=True), strict=True)
-            runs = [min(pair, key=lambda run: run.fun) for pair in rivals]
+            pairs = zip(runs, trainer.rough(jobs, beta, cold=True), strict=True)
+            runs = [min(pair, key=lambda run: run.fun) for pair in pairs]
         points = [run.x for run in runs]
         walk.add(beta, points, list(zip(tests, points, strict=True)))
-        if walk.has_passed_best() and (earlier or is_rugged):
+        if walk.has_passed_best() and (is_rugged or (earlier and not rivals)):
             break
     return walk.best()
 

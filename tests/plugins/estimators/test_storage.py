@@ -66,6 +66,8 @@ def test_a_model_predicts_without_the_plugin_that_trained_it(tmp_path):
         ("{", "", "not an nsopt model"),
         ("nsopt-model", "other", "not an nsopt model"),
         ('"version": 1', '"version": 2', "version 2"),
+        ('["y"]', '["y", "z"]', "damaged.*target_names"),
+        ('["a"]', "[1]", "damaged.*feature_names"),
         ("0.125", "NaN", "damaged.*NaN"),
         ("[0.25, 1.0, -2.0]", "[0.25, 1.0]", "damaged.*shapes"),
         ('"networks"', '"nets"', "damaged.*networks"),

@@ -50,11 +50,14 @@ def test_quantile_leaves_its_share_of_the_targets_below():
     assert np.mean(y < problem.predict(nsopt.solve(problem).x, X)) == pytest.approx(0.9, abs=0.004)
 
 
-@pytest.mark.parametrize("kind", ["plain", "ties", "exact", "units", "copied column"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "ties", "mostly zeros", "exact", "units", "copied column"]
+)
 def test_objective_is_exact(kind):
     X, y = data(300, 4)
     X, y = {
         "ties": (X.round(), y.round().clip(0)),
+        "mostly zeros": (X.round(), (y - 3).round().clip(0)),
         "exact": (X, np.where(X[:, 0] > 1.5, y, X.sum(axis=1))),
         "copied column": (X[:, [0, 1, 1, 2]], y),
     }.get(kind, (X, y))
