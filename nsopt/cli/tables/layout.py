@@ -67,7 +67,7 @@ def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
     filled = cells.is_not_null().to_numpy().reshape(top.width, -1).T
     numeric = numerals.is_number(cells).to_numpy().reshape(top.width, -1).T
     rows = [
-        _Row(int(number), int(marks.sum()), not marks[0], numbers.any(), str(first)[:2] == "# ")
+        _Row(int(number), int(marks.sum()), not marks[0], any(numbers), str(first)[:2] == "# ")
         for number, marks, numbers, first in zip(
             filled_rows, filled, numeric, top[:, 0], strict=False
         )

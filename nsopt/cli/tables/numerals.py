@@ -60,7 +60,8 @@ def is_missing(cells: pl.Series) -> pl.Series:
 
 def parse_columns(columns: list[pl.Series], mark: str) -> Array:
     """One row of numbers for each column, with NaN for every other cell."""
-    return parse(pl.concat(columns, rechunk=True), mark).to_numpy().reshape(len(columns), -1)
+    cells = pl.concat(columns, rechunk=len(columns) > 1)
+    return parse(cells, mark).to_numpy().reshape(len(columns), -1)
 
 
 def better_mark(point: Array, comma: Array) -> str | None:
