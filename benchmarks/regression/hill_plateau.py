@@ -5,7 +5,16 @@ import argparse
 import numpy as np
 
 import nsopt
-from benchmarks.regression.synthetic import hill_plateau
+from benchmarks.regression.synthetic import Draw, hill_plateau
+
+
+def refit_by_least_squares(model: nsopt.RobustMLPRegressor, draw: Draw) -> None:
+    """Without the outliers, the squared loss makes better use of normal noise."""
+    kept = ~model.outliers_
+    # Squaring multiplies the loss by the residuals' size, and the weight decay must follow.
+    size = np.abs(model.residuals_[kept] / model.target_scaling_.scale).mean()
+    model.set_params(loss="squared", beta=model.beta_ * size, warm_start=True)
+    model.fit(draw.X[kept], draw.y[kept])
 
 
 def main() -> None:
@@ -28,10 +37,11 @@ def main() -> None:
         # The smallest network within a standard error of the best. A Euclidean loss in two
         # dimensions has a standard deviation of about half its mean.
         chosen = models[np.argmax(scores <= scores.min() * (1 + 0.5 / np.sqrt(len(draw.y))))]
-        errors.append(draw.error(chosen.predict(draw.grid)))
-        size = chosen.hidden_layer_sizes
-        print(f"{size} units, beta {chosen.beta_:.1e}: error {errors[-1]:.4f}", flush=True)
-    print(f"median error {np.median(errors):.4f}")
+        robust = draw.error(chosen.predict(draw.grid))
+        refit_by_least_squares(chosen, draw)
+        errors.append([robust, draw.error(chosen.predict(draw.grid))])
+        print(f"{chosen.hidden_layer_sizes} units: errors {np.round(errors[-1], 4)}", flush=True)
+    print("Median error {:.4f}, and {:.4f} after the refit".format(*np.median(errors, axis=0)))
 
 
 if __name__ == "__main__":
