@@ -5,13 +5,16 @@ the tolerance. The driver sees the exact objective at every iterate, and checks 
 against the exact subdifferential.
 """
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from nsopt.residual import ResidualProblem
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Stepper, Task
-from nsopt.solvers.bfgs import BFGSStepper
+from nsopt.solvers.bfgs import BFGSStepper, _FullInverse
 from nsopt.solvers.structured.smoothed import SmoothedNewton, Step
+from nsopt.threads import one_thread
 from nsopt.validation import Array
 
 _SLOW_FALL, _WINDOW = 0.004, 25  # a share of the value, over so many BFGS iterations
@@ -22,12 +25,14 @@ _FASTEST_NARROWING = 0.01
 _CENTRED = 0.1  # the decrement, as a share of the smoothing's own error, that ends a width
 _MOST_FAILURES = 5
 _MOST_RESTARTS = 4
+# At these dimensions numpy's and scipy's BLAS would start threads only to wait on each other.
+_UNTHREADED = range(50, 1000)
 
 
 class NewtonStepper(Stepper):
     def __init__(self, task: Task, problem: ResidualProblem, warm_up: int | None) -> None:
         self._task, self._problem, self._best = task, problem, task.start
-        self._warm_up = BFGSStepper(task) if warm_up != 0 else None
+        self._warm_up = _WarmUp(task) if warm_up != 0 else None
         self._warm_up_iterations = warm_up
         self._warm_up_values: dict[int, float] = {}
         self._path: _Path | None = None
@@ -45,8 +50,9 @@ class NewtonStepper(Stepper):
         if self._path is None:
             share = _FIRST_WIDTH / 30**self._restarts
             self._path = _Path(self._problem, self._best.x, self._task.start.x, share)
+        threads = one_thread() if self._problem.dimension in _UNTHREADED else nullcontext()
         # Overflow at a trial point only makes the search step back.
-        with np.errstate(all="ignore"):
+        with threads, np.errstate(all="ignore"):
             if self._path.advance(self._task.tol):
                 self.iterations += 1
                 self.asked_for_minimum = self._path.newton.is_level_with(self._best.value)
@@ -81,6 +87,16 @@ class NewtonStepper(Stepper):
         value = self._warm_up_values[self.iterations] = self._best.value
         fall = self._warm_up_values.get(self.iterations - _WINDOW, np.inf) - value
         return fall < _SLOW_FALL * abs(value) or self.iterations >= _LONGEST_WARM_UP
+
+
+class _WarmUp(BFGSStepper):
+    """BFGS from the unit metric, whose longer first steps find better minima of a network."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        if isinstance(self._inverse, _FullInverse):
+            self._inverse = _FullInverse(task.start.x.size, 1.0)
+            self._begin_search(task.start)
 
 
 class _Path:

@@ -19,6 +19,7 @@ from nsopt.loss import Loss
 from nsopt.registry import make_initializer, make_loss, make_solver
 from nsopt.result import Certificate
 from nsopt.solver import Solver
+from nsopt.threads import one_thread
 from nsopt.validation import (
     Array,
     check_count,
@@ -33,7 +34,7 @@ from nsopt_plugins.estimators.progress import fit_counter
 from nsopt_plugins.estimators.recipe import Fit
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import Scaling
-from nsopt_plugins.estimators.training import Trainer, one_thread
+from nsopt_plugins.estimators.training import Trainer
 from nsopt_plugins.estimators.weight_decay import STRATEGIES
 
 

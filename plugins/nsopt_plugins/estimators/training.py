@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
@@ -18,6 +16,7 @@ from nsopt.result import Result
 from nsopt.solver import Solver
 from nsopt.solvers.methods import BFGS
 from nsopt.solvers.structured import Newton
+from nsopt.threads import one_thread
 from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.mlp import MLPProblem
@@ -94,16 +93,6 @@ class Trainer:
         return results
 
 
-def one_thread() -> Any:
-    """A context in which BLAS rounds the same way in every process."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _solve(problem: RegressionProblem, start: Array, options: dict[str, Any]) -> Result:
-    with one_thread():
+    with one_thread():  # so that every process rounds the same way
         return solve(problem, x0=start, **options)

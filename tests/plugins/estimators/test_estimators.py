@@ -204,9 +204,9 @@ def test_the_result_does_not_depend_on_the_workers():
     assert_array_equal(network(beta="auto", n_jobs=2).fit(*data()).predict(GRID), expected)
     local = {
         "host": "127.0.0.1",
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "dashboard_address": None,
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "dashboard_address": "127.0.0.1:0",
     }
     with (
         distributed.LocalCluster(**local) as cluster,
