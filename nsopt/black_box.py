@@ -51,8 +51,8 @@ def minimize(
     """
     run = Run(x0, method=method, **options)
     bounds = run.constraints.region.bounds if run.constraints and run.constraints.region else None
-    terms = list(fun) if isinstance(fun, list | tuple) else [fun]
-    jacs = list(jac) if isinstance(jac, list | tuple) else [jac] * len(terms)
+    terms: list[Any] = list(fun) if isinstance(fun, list | tuple) else [fun]
+    jacs: list[Any] = list(jac) if isinstance(jac, list | tuple) else [jac] * len(terms)
     if not terms or len(jacs) != len(terms):
         raise ValueError(
             f"fun has {len(terms)} terms and jac has {len(jacs)}; both need one or more"

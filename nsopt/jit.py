@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast, overload
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @overload

@@ -14,7 +14,7 @@ _EPSILON = float(np.finfo(float).eps)
 _STEPS = {"2-point": _EPSILON ** (1 / 2), "3-point": _EPSILON ** (1 / 3), "cs": _EPSILON}
 
 
-@dataclass
+@dataclass(eq=False)  # dask hashes what it runs
 class Oracle:
     """`fun` and `jac` as one picklable call. Differences stay within the flat `bounds`."""
 

@@ -1,5 +1,6 @@
 """Payloads: what an oracle attaches to a cut, and the convex combinations taken of them."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ def read_payload(payload: Any) -> Any:
     if isinstance(payload, tuple):
         return tuple(map(read_payload, payload))
     if issparse(payload):
-        return payload.copy()
+        return copy.deepcopy(payload)
     array = np.array(payload)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"A payload must hold numbers, to be averaged, not {payload!r:.80}")

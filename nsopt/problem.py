@@ -41,7 +41,8 @@ class Problem(ABC):
     def random_point(self, rng: np.random.Generator) -> Array:
         """A start of a sensible size for this problem, which the `random` initializer uses."""
         centre = np.zeros(self.dimension) if self.x0 is None else self.x0
-        return centre + (1 + np.abs(centre)) * rng.uniform(-1, 1, self.dimension)
+        point: Array = centre + (1 + np.abs(centre)) * rng.uniform(-1, 1, self.dimension)
+        return point
 
     def default_solver(self) -> str | Solver:
         """The solver that `solve` uses when it is given no `method`."""

@@ -46,7 +46,7 @@ class Reader:
             if self._layout:
                 raise ValueError("The number of answers, and whether they have payloads, changed")
             self._layout = layout
-        evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts)
+        evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts, whole.gap)
         if self._constraints:
             self._add_constraints(evaluation, self._constraints)
         return evaluation

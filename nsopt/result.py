@@ -57,7 +57,8 @@ _MESSAGES = {
     ),
     Status.INFEASIBLE: (
         "No point was found that satisfies the constraints. Check that they do not contradict "
-        "each other; if they are nonconvex, try another start."
+        "each other. If they are nonconvex, try another start; if result.violation is only "
+        "their rounding, raise constraint_tol."
     ),
     Status.INEXACT: (
         "Whatever is left to gain is hidden by the oracle's gap. The value is still a valid "
@@ -114,6 +115,7 @@ class Result(OptimizeResult):
             an upper limit and negative at a lower one; in a maximisation too.
         bound_multipliers: The same for the bounds, shaped like `x0`.
         payload: The convex combination of the oracle's payloads; for a sum, a list of them.
+        cuts: A bundle method's last cuts, for `warm_start`.
         history: If asked for, the value at every trial point.
         starts: From `solve`, the result of every start.
     """

@@ -61,6 +61,7 @@ class Run:
         self._stepper: Stepper | None = None
         self._exact_certificate: Certificate | None = None
         self._steps_back = self._reported_iterations = 0
+        self._last_step_back = -math.inf
         self._history: list[float] = []
         self._callback_takes_result = _takes_result(settings.callback)
         self._trial = start.ravel()
@@ -143,7 +144,8 @@ class Run:
                 self._status = Status.INTERRUPTED if interrupted else Status.ORACLE_ERROR
                 # The stepper may have been cut short in mid-update.
                 iterations, self._stepper = self._stepper.iterations, None
-                vars(error)["nsopt_result"] = Result(**self.result() | {"nit": iterations})
+                vars(error)["nsopt_result"] = result = self.result()
+                result.nit = iterations
                 error.add_note("The best point so far is in this exception's nsopt_result.")
             raise
         return self.result()
@@ -165,7 +167,7 @@ class Run:
             evaluation = None
         if evaluation is None:
             assert self._stepper is not None
-            self._steps_back += 1
+            self._steps_back, self._last_step_back = self._steps_back + 1, self._budget.points
             self._stepper.step_back()
         elif self._stepper is None:
             self._is_sum = is_sum
@@ -189,8 +191,8 @@ class Run:
         self._horizon = _FAR_AWAY * reach
         self._floor = -_BOTTOMLESS * (1 + abs(start.value))
         self._keep(start)
-        hints = settings.warm_start.get("warm_start") if settings.warm_start else None
-        self._task = Task(start, settings.tol, self._problem, self.constraints, hints)
+        cuts = settings.warm_start.get("cuts") if settings.warm_start else None
+        self._task = Task(start, settings.tol, self._problem, self.constraints, cuts)
         return self._solver.start(self._task)
 
     def _require(self, features: set[str]) -> None:
@@ -246,7 +248,8 @@ class Run:
         certificate = exact or (stepper.certificate() if claim is Status.CONVERGED else None)
         if certificate and certificate.holds:
             return Status.CONVERGED
-        return Status.NOT_FINITE if self._steps_back else Status.STALLED
+        is_at_an_edge = self._budget.points - self._last_step_back <= 50
+        return Status.NOT_FINITE if is_at_an_edge else Status.STALLED
 
     def _call_back(self, callback: Callable[..., object]) -> None:
         try:

@@ -49,6 +49,7 @@ class Evaluation:
         value: The whole objective, with any gaps and any cvxpy term.
         subgradient: Of the function, without any cvxpy term.
         parts: The answer of each oracle in the function's sum; for most functions, the one.
+        gap: The sum of the parts' gaps.
         excesses: The nonlinear constraints, each in the form `excess <= 0`.
         normals: The subgradients of `excesses`, as rows.
     """
@@ -57,6 +58,7 @@ class Evaluation:
     value: float
     subgradient: Array
     parts: Sequence[Answer] = ()
+    gap: float = 0.0
     excesses: Array | None = None
     normals: Array | None = None
 
@@ -76,14 +78,14 @@ class Task:
             problem's exact certificate rejects a point that the stepper thought converged.
         problem: The problem, in a run of `solve`, for solvers that use its structure.
         constraints: None, or constraints of the kinds that the solver `honours`.
-        warm_start: What `Stepper.findings` gave as "warm_start" in an earlier run.
+        cuts: What `Stepper.findings` gave as "cuts" in an earlier run on the same function.
     """
 
     start: Evaluation
     tol: float
     problem: Problem | None = None
     constraints: Constraints | None = None
-    warm_start: Any = None
+    cuts: Any = None
 
     def value_tolerance(self, point: Evaluation) -> float:
         """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.

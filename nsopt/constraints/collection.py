@@ -40,19 +40,21 @@ class Constraints:
         }
         return {name for name in present if present[name]}
 
+    def admits(self, x: Array) -> bool:
+        """Whether a solver may evaluate `x` as it is."""
+        if self.region and self.region.overshoots(x).any():
+            return False
+        return not self.conic or self.conic.admits(x)
+
     def project(self, x: Array) -> Array | None:
         """The nearest point that a solver may evaluate, or None if there is none."""
         region, conic = self.region, self.conic
         if region and (region.lower > region.upper).any():
             return None
-        inside = not region or not region.overshoots(x).any()
-        if conic:
-            symmetric = not conic.variable.is_symmetric() or conic.variable.size == 1
-            if inside and symmetric and not conic.violation(x) and np.isfinite(conic.value(x)):
-                return x
-            return project(x, region, conic)
-        if inside or not region:
+        if self.admits(x):
             return x
+        if conic or not region:
+            return project(x, region, conic)
         if not region.has_rows:
             return region.restore(x)
         small = x.size * len(region.lower) <= _LARGEST_DENSE_PROJECTION

@@ -52,6 +52,12 @@ class Conic:
         breaches = [np.max(each.violation()) for each in self.constraints + self.variable.domain]
         return float(np.max(breaches, initial=0.0))
 
+    def admits(self, x: Array) -> bool:
+        point = x.reshape(self.variable.shape)
+        if self.variable.is_symmetric() and not np.array_equal(point, point.T):
+            return False
+        return not self.violation(x) and bool(np.isfinite(self.value(x)))
+
     def _assign(self, x: Array) -> None:
         # Unlike setting `value`, this accepts a point that misses the variable's attributes.
         self.variable.save_value(x.reshape(self.variable.shape))

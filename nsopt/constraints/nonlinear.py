@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from nsopt.oracle import Oracle
 from nsopt.validation import Array, real_array
@@ -30,7 +29,7 @@ class Nonlinear:
             self._lay_out(values.size)
         if values.shape != self.lower.shape:
             raise ValueError(f"{self.name} gave {self.lower.size} values, and then {values.size}")
-        jacobian = jacobian.toarray() if issparse(jacobian) else jacobian
+        jacobian = jacobian.toarray() if hasattr(jacobian, "toarray") else jacobian
         jacobian = real_array(f"The Jacobian of {self.name}", jacobian)
         rows_first = values.size == 1 or x.size == 1 or len(jacobian) == values.size
         if jacobian.size != values.size * x.size or not rows_first:
@@ -47,8 +46,8 @@ class Nonlinear:
 
     def _lay_out(self, size: int) -> None:
         if {self.lower.size, self.upper.size} - {1, size}:
-            limits = max(self.lower.size, self.upper.size)
-            raise ValueError(f"{self.name} gives {size} values, but has {limits} limits")
+            given = max(self.lower.size, self.upper.size)
+            raise ValueError(f"{self.name} gives {size} values, but has {given} limits")
         self.lower, self.upper = np.resize(self.lower, size), np.resize(self.upper, size)
         limits = np.concatenate([self.upper, -self.lower])
         rows = np.flatnonzero(np.isfinite(limits))

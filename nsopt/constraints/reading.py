@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
-from scipy.sparse import csr_array, issparse, vstack
+from scipy.sparse import csr_array, vstack
 
 from nsopt.constraints.collection import Constraints
 from nsopt.constraints.conic import Conic
@@ -29,7 +29,8 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
         return None
     box = _read_bounds(bounds, shape)
     size = len(box[0])
-    found, conic = Constraints(settings.constraint_tol), []
+    found = Constraints(settings.constraint_tol)
+    conic: list[Any] = []
     matrices, limits = [csr_array((0, size))], [box]
     for index, given in enumerate(constraints):
         name = f"constraints[{index}]"
@@ -92,9 +93,9 @@ def _read_limits(
 
 
 def _read_matrix(name: str, matrix: Any, size: int) -> csr_array:
-    rows = csr_array(matrix if issparse(matrix) else np.atleast_2d(matrix), dtype=float, copy=True)
+    rows: csr_array = csr_array(matrix, dtype=np.float64, copy=True)
     rows.sum_duplicates()
-    if rows.ndim != 2 or rows.shape[1] != size:
+    if rows.shape[1:] != (size,):
         raise ValueError(f"The matrix of {name} has shape {rows.shape}, but x has {size} entries")
     if not np.isfinite(rows.data).all():
         raise ValueError(f"The matrix of {name} must be finite")

@@ -71,7 +71,7 @@ class Region:
             held |= overshoots != 0
             rows: Indices = np.flatnonzero(held[size:])
             free = np.flatnonzero(~held[:size])
-            system = self.matrix[rows][:, free].toarray()
+            system = np.asarray(self.matrix[rows][:, free].toarray(), float)
             x[free] -= np.linalg.lstsq(system, overshoots[size:][rows])[0]
             held[:size] |= (x < self.bounds[0]) | (x > self.bounds[1])
             x = np.clip(x, *self.bounds)

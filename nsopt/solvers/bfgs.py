@@ -34,7 +34,7 @@ class BFGSStepper(Stepper):
         self._recent = deque([task.start], min(4 * dimension + 10, 300, 2 + 10**7 // dimension))
         self._certificate: Certificate | None = None
         self._next_check = 0
-        self._length = 1.0
+        self._length, self._contradictions = 1.0, 0
         self._begin_search(task.start)
 
     def ask(self) -> Array | Status:
@@ -45,14 +45,18 @@ class BFGSStepper(Stepper):
             self._certificate = self._certify()
             if self._certificate.holds:
                 return Status.CONVERGED
-        return Status.STALLED if stuck else self._centre.x + self._length * self._direction
+        if stuck:
+            return Status.INCONSISTENT if self._contradictions > 15 else Status.STALLED
+        return self._centre.x + self._length * self._direction
 
     def tell(self, evaluation: Evaluation) -> None:
         self._recent.append(evaluation)
-        centre = self._centre
+        centre, slope = self._centre, float(evaluation.subgradient @ self._direction)
         if not evaluation.value < centre.value + _ARMIJO * self._length * self._slope:
+            # The value rose, though the subgradients at both ends say that it falls.
+            self._contradictions += slope < 0 and evaluation.value > centre.value + self._tolerance
             self.step_back()
-        elif evaluation.subgradient @ self._direction < _WOLFE * self._slope:
+        elif slope < _WOLFE * self._slope:
             self._too_short = self._length
             self._next_length()
         else:
@@ -73,6 +77,7 @@ class BFGSStepper(Stepper):
         self._direction = -self._inverse.times(centre.subgradient)
         self._slope = float(self._direction @ centre.subgradient)
         self._too_short, self._length, self._too_long, self._trials = 0.0, 1.0, np.inf, 0
+        self._contradictions = 0
 
     def _next_length(self) -> None:
         bracketed = self._too_long < np.inf

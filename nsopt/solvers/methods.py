@@ -1,6 +1,8 @@
 """The black-box solvers' options. Their steppers load when a run starts, to keep imports quick."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -38,7 +40,7 @@ class Auto(Solver):
             return ProximityBundle(bundle_size=self.bundle_size).start(task)
         from nsopt.solvers.bundle.variable_metric import VariableMetricStepper
 
-        return VariableMetricStepper(task, self.bundle_size, self.backend)
+        return _begin(task, partial(VariableMetricStepper, options=self))
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class ProximityBundle(Solver):
     def start(self, task: Task) -> Stepper:
         from nsopt.solvers.bundle.proximity import ProximityStepper
 
-        return ProximityStepper(task, self)
+        return _begin(task, partial(ProximityStepper, options=self))
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,12 @@ class BFGS(Solver):
         from nsopt.solvers.bfgs import BFGSStepper
 
         return BFGSStepper(task, self.memory)
+
+
+def _begin(task: Task, stepper: Callable[[Task], Stepper]) -> Stepper:
+    from nsopt.solvers.bundle.warm_start import WarmStepper
+
+    return WarmStepper(task, stepper) if task.cuts else stepper(task)
 
 
 def _check_backend(backend: str) -> None:

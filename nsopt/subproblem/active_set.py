@@ -14,6 +14,8 @@ from nsopt.validation import Array
 
 _RIDGE = 1e-15  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
+#: For a literal 0, numba would compile every function that it is passed to a second time.
+ZERO: int = np.int64(0)  # type: ignore[assignment]
 FAST = {"reassoc", "contract"}
 
 
@@ -61,8 +63,7 @@ def solve_dual(
     """Improve the feasible `weights` in place until they are optimal, and say if they are."""
     rows = len(errors)
     factor = np.empty((rows, rows))
-    # A plain 0 would make numba compile the helpers for that literal too.
-    active, size = np.empty(rows, np.int64), np.int64(0)
+    active, size = np.empty(rows, np.int64), ZERO
     lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
     levels = np.empty(count)
     spread, depth = 0.0, 1e-200
@@ -82,7 +83,7 @@ def solve_dual(
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
         if not np.isfinite(dot(change, change, size)):
             return False
-        length, blocking = 1.0, np.int64(-1)
+        length, blocking = 1.0, ZERO - 1
         for i in range(size):
             if weights[active[i]] + length * change[i] < 0:
                 length, blocking = -weights[active[i]] / change[i], i
@@ -106,7 +107,7 @@ def solve_dual(
             value += weights[row] * slopes[row]
             if component[row] != FREE:
                 levels[component[row]] += weights[row] * slopes[row]
-        entering, steepest = np.int64(-1), 0.0
+        entering, steepest = ZERO - 1, 0.0
         for row in range(rows):
             excess = slopes[row] - (0.0 if component[row] == FREE else levels[component[row]])
             slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))

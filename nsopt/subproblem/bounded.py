@@ -43,13 +43,13 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
             -step_size * (change @ rows),
             lower,
             upper,
-            step_size * (change @ model.errors),
+            step_size * float(change @ model.errors),
         )
         weights, settled = goal if length == 1 else weights + length * change, length in (0, 1)
     unclipped = -step_size * (weights @ rows)
     direction = np.clip(unclipped, lower, upper)
     normal = (unclipped - direction) / step_size
-    return checked_step(model, step_size, direction, weights, normal, float(normal @ direction))
+    return checked_step(model, step_size, direction, weights, normal)
 
 
 def _line_search(start: Array, way: Array, lower: Array, upper: Array, cost: float) -> float:

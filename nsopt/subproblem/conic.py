@@ -12,7 +12,7 @@ from nsopt.validation import Array
 
 
 class ConicSubproblem(CvxpyBackend):
-    """After each step, holds the multipliers of the region's levels and of the cvxpy constraints."""
+    """After each step, it holds the multipliers of the region and of the cvxpy constraints."""
 
     def __init__(self, solver: str, capacity: int, conic: Conic, region: Region | None) -> None:
         super().__init__(solver, capacity)
@@ -37,9 +37,10 @@ class ConicSubproblem(CvxpyBackend):
             self.level_multipliers[indices] += sign * constraint.dual_value
         # Optimality gives the subgradient of the term and the constraints at the trial point.
         normal = -direction / step_size - weights @ model.subgradients
-        fall = float(conic.term.value) - conic.value(centre)
-        error = max(float(normal @ direction) - fall, 0) if np.isfinite(fall) else 0.0
-        return checked_step(model, step_size, direction, weights, normal, error)
+        change = conic.value(centre + direction) - conic.value(centre)
+        # Rounding may put the trial point just outside the term's domain; the run then steps back.
+        change = change if np.isfinite(change) else float(normal @ direction)
+        return checked_step(model, step_size, direction, weights, normal, change)
 
     def _build(self, size: int, count: int) -> Any:
         """The plain subproblem, whose direction is here in units of the root of the step size."""

@@ -14,7 +14,7 @@ class CvxpyBackend:
 
     def __init__(self, solver: str, capacity: int = 0) -> None:
         self._solver = solver
-        self._capacity = capacity
+        self._capacity, self._size = capacity, 0
         self._problem: Any = None
 
     def solve(self, model: Model) -> tuple[Array, Array] | None:
@@ -28,11 +28,12 @@ class CvxpyBackend:
     def _load(self, model: Model) -> Any:
         """The compiled problem, with this model as its data."""
         rows, size = model.subgradients.shape
-        if rows > self._capacity:
-            self._capacity, self._problem = 2 * rows, None
-        if self._problem is None or size > self._problem.var_dict["direction"].size:
+        if rows > self._capacity or size > self._size:
+            self._capacity = self._capacity if rows <= self._capacity else 2 * rows
             # A size equal to the rows' is that of their span, which grows with them.
-            self._problem = self._build(self._capacity if size == rows else size, model.count)
+            self._size, self._problem = self._capacity if size == rows else size, None
+        if self._problem is None:
+            self._problem = self._build(self._size, model.count)
         # Unused rows read 0 <= 1, which keeps the problem's shape and so its compiled form.
         membership = model.components[:, None] == np.arange(model.count)
         for name, values, filler in (

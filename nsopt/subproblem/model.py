@@ -76,16 +76,21 @@ def checked_step(
     direction: Array,
     weights: Array,
     normal: Array | None = None,
-    normal_error: float = 0.0,
+    known_change: float = 0.0,
 ) -> Step:
-    """Aggregate the cuts, which any feasible weights may, and measure how good the answer is."""
-    subgradient, error = weights @ model.subgradients, float(weights @ model.errors) + normal_error
+    """Aggregate the cuts, which any feasible weights may, and measure how good the answer is.
+
+    `normal` is a subgradient, at the trial point, of the constraints and the convex term that are
+    not among the rows. `known_change` is that term's change.
+    """
+    subgradient, error = weights @ model.subgradients, float(weights @ model.errors)
     if normal is not None:
         subgradient += normal
+        error += max(float(normal @ direction) - known_change, 0.0)
     pull = step_size * float(subgradient @ subgradient)
-    gap = model.value(direction) + direction @ direction / (2 * step_size) + pull / 2 + error
+    primal = model.value(direction) + known_change + direction @ direction / (2 * step_size)
     decrease = pull + error
-    inexactness = abs(float(gap)) / decrease if decrease else 0.0
+    inexactness = abs(float(primal) + pull / 2 + error) / decrease if decrease else 0.0
     limits = model.components == FREE
     if decrease and limits.any():
         normals = model.subgradients[limits]

@@ -4,63 +4,64 @@ from dataclasses import replace
 
 import numpy as np
 
+from nsopt.subproblem.active_set import active_set_step
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend
 from nsopt.subproblem.daqp_backend import DaqpBackend
 from nsopt.subproblem.model import FREE, Model, Step, checked_step
 
-ACCURATE = 0.05
+_ACCURATE = 0.05
 
 
 class SubproblemSolver:
-    """Tries `backend` first, then the others of DAQP and cvxpy.
-
-    The back end "active-set" is nsopt's own, which starts from the model's weights.
-    """
+    """Tries the `backend` first, then the others of "active-set", "daqp" and "cvxpy"."""
 
     def __init__(self, backend: str, cvxpy_solver: str = "CLARABEL", capacity: int = 0) -> None:
-        self._active_set = backend == "active-set"
-        self._backends: list[DaqpBackend | CvxpyBackend] = [
-            DaqpBackend(),
-            CvxpyBackend(cvxpy_solver, capacity),
-        ]
-        if backend == "cvxpy":
-            self._backends.reverse()
+        self._order = sorted(["active-set", "daqp", "cvxpy"], key=lambda name: name != backend)
+        self._libraries: dict[str, DaqpBackend | CvxpyBackend] = {
+            "daqp": DaqpBackend(),
+            "cvxpy": CvxpyBackend(cvxpy_solver, capacity),
+        }
 
     def solve(self, model: Model, step_size: float, expected_decrease: float = np.inf) -> Step:
         """The best answer found. It is always valid; its `inexactness` says how good it is."""
-        weights = model.weights
-        if self._active_set:
-            from nsopt.subproblem.active_set import active_set_step
-
-            step = active_set_step(model, step_size)
-            if step.inexactness <= ACCURATE:
+        steps = []
+        for name in self._order:
+            if name == "active-set":
+                step = active_set_step(model, step_size)
+            else:
+                step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
+            if step.inexactness <= _ACCURATE:
                 return step
-        best = checked_step(model, step_size, -step_size * (weights @ model.subgradients), weights)
-        if best.inexactness <= 1e-9:
-            return best
-        # The direction lies in the span of the subgradients, which may be far smaller than x.
-        basis, slopes = None, model.subgradients
-        if len(slopes) < slopes.shape[1]:
-            basis, triangle = np.linalg.qr(slopes.T)
-            slopes = triangle.T
-        unit = min(expected_decrease, best.decrease) or best.decrease
-        for backend in self._backends:
-            for _ in range(2):  # the second try knows the scale of the answer
-                length = np.sqrt(step_size) * np.sqrt(unit)
-                # Cuts are measured in units of the decrease, and constraints in those of length.
-                norms = np.linalg.norm(slopes, axis=1)
-                units = np.where((model.components == FREE) & (norms > 0), length * norms, unit)
-                scaled = slopes * (length / units[:, None])
-                answer = backend.solve(
-                    replace(model, subgradients=scaled, errors=model.errors / units)
-                )
-                if answer is None or not np.isfinite(np.concatenate(answer)).all():
-                    break
-                direction = length * (answer[0] if basis is None else basis @ answer[0])
-                weights = model.feasible_weights(answer[1] * unit / units)
-                step = checked_step(model, step_size, direction, weights)
-                if step.inexactness <= ACCURATE:
-                    return step
-                best = min(best, step, key=lambda each: each.inexactness)
-                unit = step.decrease
+            steps.append(step)
+        return min(steps, key=lambda step: (step.inexactness, not step.decrease < np.inf))
+
+
+def _scaled_step(
+    backend: DaqpBackend | CvxpyBackend, model: Model, step_size: float, expected_decrease: float
+) -> Step:
+    """A library's answer to the subproblem in units in which the decrease is about 1."""
+    weights, slopes, basis = model.weights, model.subgradients, None
+    best = checked_step(model, step_size, -step_size * (weights @ slopes), weights)
+    if best.inexactness <= 1e-9:
         return best
+    # The direction lies in the span of the subgradients, which may be far smaller than x.
+    if len(slopes) < slopes.shape[1]:
+        basis, triangle = np.linalg.qr(slopes.T)
+        slopes = triangle.T
+    norms = np.linalg.norm(slopes, axis=1)
+    unit = min(expected_decrease, best.decrease) or best.decrease
+    for _ in range(2):  # the second try knows the scale of the answer
+        length = np.sqrt(step_size) * np.sqrt(unit)
+        # Cuts are measured in units of the decrease, and constraints in those of length.
+        units = np.where((model.components == FREE) & (norms > 0), length * norms, unit)
+        scaled = slopes * (length / units[:, None])
+        answer = backend.solve(replace(model, subgradients=scaled, errors=model.errors / units))
+        if answer is None or not np.isfinite(np.concatenate(answer)).all():
+            break
+        direction = length * (answer[0] if basis is None else basis @ answer[0])
+        weights = model.feasible_weights(answer[1] * unit / units)
+        step = checked_step(model, step_size, direction, weights)
+        best, unit = min(best, step, key=lambda each: each.inexactness), step.decrease
+        if best.inexactness <= _ACCURATE:
+            break
+    return best

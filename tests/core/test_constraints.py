@@ -120,7 +120,9 @@ def test_a_large_infeasible_start_is_projected():
     ],
 )
 def test_nonlinear_constraints_in_scipys_forms(method, constraint, multiplier):
-    result = nsopt.minimize(linear([3, 4]), [5, -1], jac=True, constraints=constraint, method=method)
+    result = nsopt.minimize(
+        linear([3, 4]), [5, -1], jac=True, constraints=constraint, method=method
+    )
     assert result.success
     assert result.violation <= 1e-8
     assert result.fun == pytest.approx(-5, abs=1e-6)
@@ -137,7 +139,11 @@ def test_a_kinked_constraint_through_scipy():
 
 def test_a_curved_equality_with_no_multiplier_is_followed_to_its_end():
     """Hock and Schittkowski's problem 6, where too high a penalty looks like convergence."""
-    curve = {"type": "eq", "fun": lambda x: 10 * (x[1] - x[0] ** 2), "jac": lambda x: [-20 * x[0], 10]}
+    curve = {
+        "type": "eq",
+        "fun": lambda x: 10 * (x[1] - x[0] ** 2),
+        "jac": lambda x: [-20 * x[0], 10],
+    }
     result = nsopt.minimize(
         lambda x: ((1 - x[0]) ** 2, [2 * x[0] - 2, 0]), [-1.2, 1], jac=True, constraints=curve
     )
@@ -204,7 +210,9 @@ def test_a_matrix_variable_in_the_semidefinite_cone():
 
 def test_a_concave_term_in_a_pickled_maximisation():
     x = cp.Variable(3)
-    run = nsopt.Run(-np.ones(3), maximize=True, convex_term=cp.sum(cp.entr(x)), constraints=cp.sum(x) == 1)
+    run = nsopt.Run(
+        -np.ones(3), maximize=True, convex_term=cp.sum(cp.entr(x)), constraints=cp.sum(x) == 1
+    )
     run.tell(*linear([1, 2, 3])(run.ask()))
     result = pickle.loads(pickle.dumps(run)).finish(linear([1, 2, 3]))
     assert result.success
@@ -213,7 +221,9 @@ def test_a_concave_term_in_a_pickled_maximisation():
 
 def test_contradictory_cvxpy_constraints_are_infeasible():
     x = cp.Variable(2)
-    result = nsopt.minimize(l1_distance(0), [0, 0], jac=True, constraints=[cp.norm2(x) <= 1, x >= 2])
+    result = nsopt.minimize(
+        l1_distance(0), [0, 0], jac=True, constraints=[cp.norm2(x) <= 1, x >= 2]
+    )
     assert (result.status, result.nfev) == (Status.INFEASIBLE, 0)
 
 
@@ -226,10 +236,14 @@ def test_contradictory_cvxpy_constraints_are_infeasible():
         ({"bounds": (0, 1)}, ValueError, r"\(min, max\) pair"),
         ({"bounds": Bounds(np.nan, 1)}, ValueError, "NaN"),
         ({"constraints": LinearConstraint(np.eye(3), 0)}, ValueError, "x has 2 entries"),
-        ({"constraints": {"type": "inequality", "fun": sum}}, ValueError, "'ineq'"),
+        ({"constraints": {"type": "inequality", "fun": sum}}, ValueError, "eq, ineq"),
         ({"constraints": {"type": "eq", "func": sum}}, ValueError, "Did you mean 'fun'"),
         ({"constraints": [sum]}, TypeError, r"constraints\[0\] must be"),
-        ({"constraints": NonlinearConstraint(sum, 0, 1, jac=lambda x: x[:1])}, ValueError, "Jacobian"),
+        (
+            {"constraints": NonlinearConstraint(sum, 0, 1, jac=lambda x: x[:1])},
+            ValueError,
+            "Jacobian",
+        ),
         ({"constraints": NonlinearConstraint(sum, [0, 0, 0], 1)}, ValueError, "has 3 limits"),
         ({"constraints": cp.Variable(3) >= 0}, ValueError, "shaped"),
         ({"constraints": cp.norm2(cp.Variable(2)) >= 1}, ValueError, "not convex"),

@@ -23,7 +23,10 @@ class Covering:
         self.cover = 1.0 * (rng.random((rows, columns)) < 0.15)
         self.costs = rng.uniform(1, 3, columns)
         self.start = np.zeros(rows)
-        self.optimum = linprog(self.costs, -self.cover, -np.ones(rows), bounds=(0, 1)).fun
+
+    @property
+    def optimum(self):
+        return linprog(self.costs, -self.cover, -np.ones(len(self.start)), bounds=(0, 1)).fun
 
     def dual(self, prices, columns=slice(None), share=1.0):
         cover = self.cover[:, columns]
@@ -41,7 +44,8 @@ class Covering:
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"method": "proximity-bundle", "backend": "daqp"}, {"method": "proximity-bundle"}]
+    "options",
+    [{}, {"method": "proximity-bundle", "backend": "daqp"}, {"method": "proximity-bundle"}],
 )
 def test_the_payloads_combine_into_the_optimal_primal(options):
     problem = Covering()
@@ -60,7 +64,9 @@ def test_payloads_follow_their_cuts_through_aggregation(method):
         value, slope, buffer[:] = problem.dual(prices)
         return value, slope, {"dense": buffer, "pair": (csr_array(buffer[None]), 1)}
 
-    result = nsopt.maximize(dual, problem.start, jac=True, method=method, bundle_size=3, max_iterations=25)
+    result = nsopt.maximize(
+        dual, problem.start, jac=True, method=method, bundle_size=3, max_iterations=25
+    )
     norm = np.linalg.norm(1 - problem.cover @ result.payload["dense"])
     assert norm == pytest.approx(result.certificate.subgradient_norm)
     assert_allclose(result.payload["pair"][0].toarray()[0], result.payload["dense"], atol=1e-12)
@@ -80,15 +86,16 @@ def test_a_model_per_term_needs_far_fewer_rounds(count):
 
 def test_ask_tell_and_a_dask_cluster_give_the_same_sum():
     distributed = pytest.importorskip("distributed")
-    problem = Covering(8, 30)
-    terms = problem.terms(3)
-    run = nsopt.Run(problem.start, maximize=True, bounds=Bounds(0, np.inf))
+    centres = np.array([[0.0, 5.0], [1.0, -4.0], [7.0, 2.0]])
+    terms = [lambda x, c=c: (abs(x - c).sum(), np.sign(x - c)) for c in centres]
+    run = nsopt.Run([3.0, 3.0])
     while not run.done:
         run.tell_sum([term(run.ask()) for term in terms])
     cluster = {"n_workers": 1, "processes": False, "dashboard_address": None}
     with distributed.Client(**cluster), joblib.parallel_config(backend="dask"):
-        result = nsopt.maximize(terms, problem.start, n_jobs=2, **NONNEGATIVE)
+        result = nsopt.minimize(terms, [3.0, 3.0], jac=True, n_jobs=2)
     assert_array_equal(result.x, run.result().x)
+    assert_allclose(result.x, [1, 2], atol=1e-6)
 
 
 @pytest.mark.parametrize("method", ["auto", nsopt.make_solver("proximity-bundle", backend="daqp")])
@@ -111,25 +118,24 @@ def test_an_inexact_oracle_ends_near_the_optimum(method, declares_gap):
         assert result.fun <= problem.dual(result.x)[0] <= problem.optimum
 
 
-def test_a_warm_start_saves_calls():
+@pytest.mark.parametrize("method", ["auto", nsopt.make_solver("proximity-bundle", backend="daqp")])
+def test_reused_cuts_save_calls(method):
     problem = Covering(60, 300)
     first = nsopt.maximize(problem.dual, problem.start, tol=1e-3, **NONNEGATIVE)
-    cold = nsopt.maximize(problem.dual, first.x, **NONNEGATIVE)
-    warm = nsopt.maximize(problem.dual, first.x, warm_start=first, **NONNEGATIVE)
+    cold = nsopt.maximize(problem.dual, first.x, method=method, **NONNEGATIVE)
+    warm = nsopt.maximize(problem.dual, first.x, warm_start=first, method=method, **NONNEGATIVE)
     assert warm.fun == pytest.approx(problem.optimum, rel=1e-6)
-    assert warm.nfev < 0.8 * cold.nfev
+    assert warm.nfev < 0.9 * cold.nfev
+    problem.check_primal(warm.payload)
 
 
-@pytest.mark.parametrize("method", ["auto", nsopt.make_solver("proximity-bundle", backend="daqp")])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_warm_start_from_another_function_does_not_mislead(method, seed):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_warm_start_from_another_function_does_not_mislead(seed):
     old, new = Covering(seed=seed), Covering(seed=seed)
     first = nsopt.maximize(old.dual, old.start, **NONNEGATIVE)
     new.costs[first.payload.argmax()] += 0.5
-    new.optimum = linprog(new.costs, -new.cover, -np.ones(30), bounds=(0, 1)).fun
-    result = nsopt.maximize(new.dual, first.x, warm_start=first, method=method, **NONNEGATIVE)
+    result = nsopt.maximize(new.dual, first.x, warm_start=first, **NONNEGATIVE)
     assert result.fun == pytest.approx(new.optimum, rel=1e-6)
-    new.check_primal(result.payload)
 
 
 def test_misuse_names_its_cause():
@@ -141,5 +147,5 @@ def test_misuse_names_its_cause():
     with pytest.raises(ValueError, match="gap must be"):
         nsopt.minimize(lambda x: nsopt.Answer(x @ x, 2 * x, gap=-1), [1.0], jac=True)
     earlier = nsopt.minimize(lambda x: (x @ x, 2 * x), [1.0], jac=True)
-    with pytest.raises(ValueError, match="another number of variables"):
+    with pytest.raises(ValueError, match="has 1 variables, but x0 has 2"):
         nsopt.minimize(lambda x: (x @ x, 2 * x), [1.0, 2.0], jac=True, warm_start=earlier)

@@ -182,7 +182,10 @@ def test_a_minimum_on_the_edge_of_the_domain_is_no_success(method):
     [
         lambda x: (x.sum(), np.ones(2)),
         lambda x: (abs(x[0]) - x[1], [np.sign(x[0]), -1]),
-        lambda x: (abs(x[0] - x[1]) - x.sum() / 9, np.sign(x[0] - x[1]) * np.array([1, -1]) - 1 / 9),
+        lambda x: (
+            abs(x[0] - x[1]) - x.sum() / 9,
+            np.sign(x[0] - x[1]) * np.array([1, -1]) - 1 / 9,
+        ),
         lambda x: (-(x @ x), -2 * x),
     ],
 )
@@ -194,7 +197,9 @@ def test_an_unbounded_function_has_its_own_status(method, fun):
 @every_method
 @pytest.mark.parametrize("wrong", [np.negative, lambda g: g[::-1], lambda g: g + 5])
 def test_a_wrong_subgradient_points_to_the_checker(method, wrong):
-    result = nsopt.minimize(lambda x: (value_of(x), wrong(kinked(x)[1])), START, jac=True, method=method)
+    result = nsopt.minimize(
+        lambda x: (value_of(x), wrong(kinked(x)[1])), START, jac=True, method=method
+    )
     assert result.status is Status.INCONSISTENT
     assert "check_subgradient" in result.message
 
@@ -264,7 +269,9 @@ def test_scipy_runs_the_same_iterates_with_either_callback():
 def test_scipy_options_are_translated_and_unknown_ones_tolerated():
     options = {"maxiter": 2, "nsopt_method": "bfgs", "ftol": 1e-3}
     with pytest.warns(scipy.optimize.OptimizeWarning, match="ftol"):
-        result = scipy.optimize.minimize(value_of, START, method=nsopt.scipy_method, options=options)
+        result = scipy.optimize.minimize(
+            value_of, START, method=nsopt.scipy_method, options=options
+        )
     assert (result.status, result.nit) == (Status.MAX_ITERATIONS, 2)
 
 
@@ -337,7 +344,9 @@ def test_several_starts_keep_the_best_whatever_the_number_of_jobs():
 @pytest.mark.parametrize("method", ["auto", "proximity-bundle"])
 def test_solve_certifies_with_the_problems_own_subdifferential(method):
     points = np.random.default_rng(0).normal(size=(15, 2))
-    result = nsopt.solve(nsopt.make_problem("location", points, loss="absolute"), x0=[3, 3], method=method)
+    result = nsopt.solve(
+        nsopt.make_problem("location", points, loss="absolute"), x0=[3, 3], method=method
+    )
     assert result.success
     assert result.certificate.exact
     assert_allclose(result.x, np.median(points, axis=0), atol=1e-6)

@@ -40,7 +40,9 @@ def test_every_back_end_finds_the_step_in_any_units(seed, step_size, unit):
     model = random_model(seed)
     expected, within_bounds = reference(model, step_size), reference(model, step_size, 0.1)
     bound = np.full(len(expected), 0.1)
-    assert_allclose(bounded_step(model, step_size, -bound, bound).direction, within_bounds, atol=2e-3)
+    assert_allclose(
+        bounded_step(model, step_size, -bound, bound).direction, within_bounds, atol=2e-3
+    )
     model.subgradients *= unit
     model.errors *= unit
     for backend in "active-set", "daqp", "cvxpy":

@@ -6,7 +6,7 @@ import numpy as np
 
 from nsopt.payload import combine
 from nsopt.solvers.bundle import kernels
-from nsopt.solvers.bundle.kernels import DRIFT, ERROR, ESTIMATED, IDLE, PLAIN, SCALED
+from nsopt.solvers.bundle.kernels import DOUBT, DRIFT, ERROR, ESTIMATED, IDLE, PLAIN, SCALED
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.subproblem import FREE, Model
 from nsopt.validation import Array
@@ -34,7 +34,7 @@ class Bundle:
         self._changes = np.zeros(count + 1)  # the last, that of the component FREE, stays 0
         rows = min(capacity, 32)
         self._slopes = np.empty((2, rows, dimension))
-        self._gram, self._facts = np.zeros((rows, rows)), np.zeros((rows, 6))
+        self._gram, self._facts = np.zeros((rows, rows)), np.zeros((rows, len(kernels.COLUMNS)))
         self._components, self._weights = np.zeros(rows, np.int64), np.zeros(rows)
         self._use(0)
 
@@ -81,6 +81,10 @@ class Bundle:
         self.components[row], self.payloads[row] = component, payload
         return row, *self._write(row, subgradient, offset, depth, drift)
 
+    def doubt(self, row: int, locality: float) -> None:
+        """Give a cut that may be false a least locality, which keeps it from certifying."""
+        self._facts[row, DOUBT] = locality
+
     def add_exact(self, subgradient: Array, component: int, error: float, payload: Any) -> None:
         """Add a row that is valid everywhere: a linear constraint, or a known linear piece."""
         idle = (self.components == FREE) & (self._facts[: self.size, IDLE] > _PATIENCE)
@@ -123,7 +127,7 @@ class Bundle:
         """Multiply one component of the function by a positive factor."""
         factors = np.where(self.components == component, factor, 1.0)[:, None]
         self._slopes[:, : self.size] *= factors
-        self._facts[: self.size, [ERROR, DRIFT]] *= factors
+        self._facts[: self.size, [ERROR, DRIFT, DOUBT]] *= factors
         self._refresh_gram()
 
     def payload(self, component: int) -> Any:

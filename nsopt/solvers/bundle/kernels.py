@@ -9,14 +9,15 @@ import numpy as np
 
 from nsopt.jit import jit
 from nsopt.solvers.bundle.metric import scale
-from nsopt.subproblem.active_set import FAST, add_multiple, dot
+from nsopt.subproblem.active_set import FAST, ZERO, add_multiple, dot
 from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
 
 PLAIN, SCALED = 0, 1
 # IDLE counts the iterations without weight. ESTIMATED is 0 for an exact row and 1 for a cut.
 # EXACT_SQUARE is the row's entry on the diagonal of `gram` when that was last computed afresh.
-ERROR, DISTANCE, DRIFT, IDLE, ESTIMATED, EXACT_SQUARE = range(6)
+# DOUBT is a floor under the locality measure.
+ERROR, DISTANCE, DRIFT, IDLE, ESTIMATED, EXACT_SQUARE, DOUBT = COLUMNS = range(7)
 _STRONGEST_DILATION = 0.05  # of the squared length
 
 
@@ -54,7 +55,11 @@ def write_cut(
     slope, square = dot(subgradient, offset, dimension), dot(offset, offset, dimension)
     fact = facts[row]
     fact[ERROR], fact[DISTANCE], fact[DRIFT] = depth + slope, np.sqrt(square), drift
-    fact[IDLE], fact[ESTIMATED] = -1, 1  # -1 keeps it until a subproblem has seen it
+    fact[IDLE], fact[ESTIMATED], fact[DOUBT] = (
+        -1,
+        1,
+        0,
+    )  # -1 keeps it until a subproblem has seen it
     return slope, square
 
 
@@ -133,7 +138,7 @@ def localities(facts: Array, size: int, distance_weight: float, drift_weight: fl
     for row in range(size):
         fact = facts[row]
         error = abs(fact[ERROR]) if fact[ESTIMATED] else fact[ERROR]
-        remoteness = distance_weight * fact[DISTANCE] * fact[DISTANCE]
+        remoteness = max(distance_weight * fact[DISTANCE] * fact[DISTANCE], fact[DOUBT])
         measures[row] = max(error, max(remoteness, drift_weight * fact[DRIFT]))
     return measures
 
@@ -154,7 +159,7 @@ def vacate(
     the aggregate. Then also returns the row merged into, and the vacated row's share in it.
     """
     size, least = len(weights), np.inf
-    idlest = lightest = partner = size - size - 1  # not a literal, which would compile twice
+    idlest = lightest = partner = ZERO - 1
     earlier = np.empty(size + 1, np.int64)  # by component, its lightest cut so far
     for component in range(size + 1):
         earlier[component] = -1

@@ -49,14 +49,14 @@ class Penalty:
             for row in rows
         ]
 
-    def lower_false_cuts(self, centre: Evaluation) -> None:
-        """Mirror each cut that lies above its own constraint, which the maximum may hide."""
+    def doubt_false_cuts(self, centre: Evaluation) -> None:
+        """Lower each cut that lies above its own constraint, which the maximum may hide."""
         assert centre.excesses is not None
         bundle, level = self._bundle, self.value(centre)
-        for row in np.flatnonzero(bundle.components == self._component):
+        for row in np.flatnonzero(bundle.components == self._component)[1:]:
             shares = bundle.payloads[row]
             own = self._weight * sum(share * centre.excesses[at] for at, share in shares.items())
-            bundle.errors[row] += 2 * max(level - bundle.errors[row] - own, 0)
+            bundle.doubt(row, level - own + abs(level - own - bundle.errors[row]))
 
     def multipliers(self) -> Array:
         shares = self._bundle.payload(self._component)

@@ -12,7 +12,8 @@ from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.solvers.bundle.direction import DirectionFinder
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
-from nsopt.solvers.bundle.warm_start import WarmStart
+from nsopt.solvers.bundle.progress_watch import ProgressWatch
+from nsopt.solvers.bundle.warm_start import SavedCuts
 from nsopt.solvers.stopping import first_step_length, first_step_size
 from nsopt.subproblem import Step
 from nsopt.validation import Array
@@ -21,7 +22,6 @@ SERIOUS = 0.01  # the share of the predicted decrease that moves the centre
 _CUTS_OFF = 0.5  # the share of it that a null step's cuts must take back
 _CONCAVITY_DECAY = 0.9
 _NOISE = 1e-13
-_DOUBT = 1e4  # the drift of a warm start's cuts, in tolerances
 
 
 class Outcome(NamedTuple):
@@ -62,16 +62,18 @@ class BundleStepper(Stepper):
         self._step_size = first_step_size(start)
         self._concavity = 0.0
         self._no_offset = np.zeros(start.x.size)
-        self._watch = _ProgressWatch(start)
+        self._has_moved = False
+        self._samples: list[tuple[Array, float]] = []
+        self._watch = ProgressWatch(start)
         self._move(start, self._levels_at(start))
         self._add_cuts(start, self._no_offset, first_step_length(start), 0.0)
         bundle.weights[: bundle.count] = 1  # the first rows are one of each component
-        if task.warm_start:
-            task.warm_start.restore(bundle, start, _DOUBT * self._tolerance)
+        if task.cuts:
+            task.cuts.restore(bundle, start, self._tolerance)
 
     def findings(self) -> dict[str, Any]:
         centre, constraints = self._centre, self._task.constraints
-        found: dict[str, Any] = {"warm_start": WarmStart.of(self._bundle, centre)}
+        found: dict[str, Any] = {"cuts": SavedCuts.of(self._bundle, centre, self._samples)}
         if centre.parts[0].payload is not None:
             found["payload"] = [self._bundle.payload(part) for part in range(len(centre.parts))]
         if constraints:
@@ -112,10 +114,22 @@ class BundleStepper(Stepper):
         if not penalty or not constraints or self._centre.violation <= constraints.tolerance:
             return Status.CONVERGED
         if self._penalty_gain(penalty) > self._levels[-1] / 10:
+            self._shorten_to_restoration(penalty)
             return True
         is_hopeful = penalty.escalate()
         self._levels = self._levels_at(self._centre)
         return False if is_hopeful else Status.INFEASIBLE
+
+    def _shorten_to_restoration(self, penalty: Penalty) -> None:
+        """Keep only the part of the step that mends the violation, which the rest would renew."""
+        centre, weights, step_size = self._centre.x, self._locality_weights(), self._step_size
+        for _ in range(8):
+            step_size /= 30
+            longer = self._step, self._direction
+            self._step, self._direction = self._finder.find(centre, step_size, weights)
+            if self._penalty_gain(penalty) < 0.99 * self._levels[-1]:
+                self._step, self._direction = longer
+                return
 
     def _trial(self, fraction: float = 1.0) -> Array | Status:
         """The point to try, unless the run has long made no progress."""
@@ -127,19 +141,26 @@ class BundleStepper(Stepper):
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
         centre, penalty = self._centre, self._penalty
         offset, change = trial.x - centre.x, trial.value - centre.value
+        if self.iterations >= 1.5 ** len(self._samples) - 1:
+            self._samples.append((trial.x, trial.value))
         levels = self._levels_at(trial)
         changes = list(map(sub, levels, self._levels))
         if penalty:
             change += changes[-1]
-        achieved = -change / predicted if predicted else 0.0
-        serious = achieved > SERIOUS
+        # The centre's gap is in every prediction, and no step can be sure to gain it.
+        achieved = -change / max(predicted - centre.gap, predicted / 100) if predicted else 0.0
+        # The last digits of a violation are worth less than the rounding of the value.
+        mends = (
+            penalty and trial.violation < centre.violation / 2 and change <= self._tolerance / 100
+        )
+        serious = achieved > SERIOUS or bool(mends)
         noise = _NOISE * abs(trial.value) + 1e-9 * predicted
         length, seen = self._bundle.compare(offset, changes, noise, predicted if serious else None)
         self._concavity = max(seen, _CONCAVITY_DECAY * self._concavity)
         if serious:
             self._move(trial, levels)
             if penalty:
-                penalty.lower_false_cuts(trial)
+                penalty.doubt_false_cuts(trial)
             rise, locality, scaled = self._add_cuts(trial, self._no_offset, 2 * length, 0.0)
         else:
             rise, locality, scaled = self._add_cuts(trial, offset, 2 * length, predicted)
@@ -195,37 +216,3 @@ class BundleStepper(Stepper):
 
     def _penalty_gain(self, penalty: Penalty) -> float:
         return penalty.gain(self._direction, self._bundle.model(*self._locality_weights()).errors)
-
-
-class _ProgressWatch:
-    """Counts the steps since the centre's value last changed, and names the likely cause."""
-
-    def __init__(self, start: Evaluation) -> None:
-        self.dead_end: Status | None = None
-        self._patience = 100 + 5 * min(start.x.size, 1000)
-        self._value = start.value
-        self._steps = self._wasted = self._contradictions = self._blurred = 0
-
-    def note(
-        self,
-        centre: Evaluation,
-        trial: Evaluation,
-        predicted: float,
-        informative: bool,
-        tolerance: float,
-    ) -> None:
-        if abs(self._value - centre.value) > tolerance / 100:
-            self._value = centre.value
-            self._steps = self._wasted = self._contradictions = self._blurred = 0
-            return
-        self._steps += 1
-        if not informative:
-            self._wasted += 1
-            gaps = sum(part.gap for point in (centre, trial) for part in point.parts)
-            self._contradictions += predicted > max(tolerance / 10, gaps)
-            self._blurred += gaps > tolerance
-        if self._blurred > 20:
-            self.dead_end = Status.INEXACT
-        elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
-            is_contradicted = self._contradictions > max(4, self._steps / 10)
-            self.dead_end = Status.INCONSISTENT if is_contradicted else Status.STALLED

@@ -18,6 +18,7 @@ from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
 from nsopt.solvers.bundle.metric import Metric, equilibrating_diagonal
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
+from nsopt.solvers.methods import Auto
 from nsopt.solvers.stopping import certify_cut
 from nsopt.subproblem import FREE
 from nsopt.validation import Array
@@ -31,11 +32,11 @@ _CLIPPING_ITERATIONS = 300
 _STRETCH = 100.0
 _MOST_STRETCHES = 30
 _HARD_GROWTH = 0.2
-_LIMITED_SHRINK = 0.05
 
 
 class VariableMetricStepper(BundleStepper):
-    def __init__(self, task: Task, bundle_size: int | None, backend: str) -> None:
+    def __init__(self, task: Task, options: Auto) -> None:
+        bundle_size, backend = options.bundle_size, options.backend
         start, dimension = task.start, task.start.x.size
         self._memory = _MEMORY if dimension > _LARGEST_DENSE else None
         self._recovers = start.parts[0].payload is not None
@@ -66,7 +67,8 @@ class VariableMetricStepper(BundleStepper):
         aggregate, pull = step.subgradient, None
         if self._task.constraints:
             aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.scaled
-            pull = self._penalty.multipliers() @ evaluation.normals if self._penalty else None
+        if self._penalty and evaluation.normals is not None:
+            pull = self._penalty.multipliers() @ evaluation.normals
         outcome = self._absorb(evaluation, step.decrease)
         self.iterations += 1
         self._step_size *= self._step_factor(outcome)
@@ -101,6 +103,7 @@ class VariableMetricStepper(BundleStepper):
                 return None
             if abs(self._stretch_value - self._centre.value) > tolerance:
                 self._stretch_value, self._stretches = self._centre.value, 0
+                # A metric that forgets cannot hold the steps short across thousands of kinks.
                 usual = self._step_size if self._memory else self._largest_step_size
                 self._stretch_goal = _STRETCH * usual
             if self._step_size >= self._stretch_goal and not self._wants_better_payload():
@@ -126,15 +129,13 @@ class VariableMetricStepper(BundleStepper):
 
     def _step_factor(self, outcome: Outcome) -> float:
         # The share of the predicted decrease that a longer step would add to.
-        pull = 1 - self._step.error / self._step.decrease if self._step.decrease else 0.0
+        pull = self._step.decrease - self._step.error
+        pull /= pull + max(self._step.error - self._centre.gap, 0) or 1
         if not outcome.informative:
             return 0.25
         if outcome.achieved < -5:
             return 0.5
-        if outcome.achieved <= SERIOUS:
-            # A metric that forgets cannot shrink the steps across many kinks by itself.
-            return math.exp(-_LIMITED_SHRINK * (1 - pull)) if self._memory else 1.0
-        if pull < 0.02:
+        if outcome.achieved <= SERIOUS or pull < 0.02:
             return 1.0
         self._largest_step_size = max(self._largest_step_size, self._step_size)
         # The minimum of the parabola through the centre, the predicted slope and the trial.

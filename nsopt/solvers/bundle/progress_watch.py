@@ -1,0 +1,40 @@
+"""Notices that a bundle run has stopped making progress, and names the likely cause."""
+
+from nsopt.result import Status
+from nsopt.solver import Evaluation
+
+
+class ProgressWatch:
+    """Counts the kinds of step since the centre's value last changed by a margin that matters."""
+
+    def __init__(self, start: Evaluation) -> None:
+        self.dead_end: Status | None = None
+        self._patience = 100 + 5 * min(start.x.size, 1000)
+        self._restart(start)
+
+    def note(
+        self,
+        centre: Evaluation,
+        trial: Evaluation,
+        predicted: float,
+        informative: bool,
+        tolerance: float,
+    ) -> None:
+        gaps = centre.gap + trial.gap
+        if abs(self._value - centre.value) > max(tolerance, 10 * gaps) / 100:
+            self._restart(centre)
+            return
+        self._steps += 1
+        self._blurred += tolerance < gaps and predicted <= 2 * gaps
+        if not informative:
+            self._wasted += 1
+            self._contradictions += predicted > max(tolerance / 10, gaps)
+        if self._blurred > 30:
+            self.dead_end = Status.INEXACT
+        elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
+            is_contradicted = self._contradictions > max(4, self._steps / 10)
+            self.dead_end = Status.INCONSISTENT if is_contradicted else Status.STALLED
+
+    def _restart(self, centre: Evaluation) -> None:
+        self._value = centre.value
+        self._steps = self._wasted = self._contradictions = self._blurred = 0
