@@ -19,6 +19,8 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("sets", "testing"):
+        return import_module(f"nsopt.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'nsopt' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_HOME_OF[name]), name)

@@ -15,6 +15,7 @@ from nsopt.solver import Solver
 from nsopt.validation import Array, check_count, finite_array
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
+_CONSTRAINING = ("bounds", "constraints", "convex_term")
 
 
 def solve(
@@ -32,7 +33,7 @@ def solve(
 
     Args:
         problem: From `make_problem`, or any `Problem`.
-        method: A solver. The default is the problem's own choice.
+        method: A solver. The default is the problem's own choice, or "auto" under constraints.
         x0: The first start. Without it or an initializer, the problem's own `x0` if it has one.
         initializer: Picks the other starts. The default is "random".
         starts: How many runs to make.
@@ -46,11 +47,14 @@ def solve(
     if not isinstance(problem, Problem):
         raise TypeError(f"solve needs a nsopt.Problem, as make_problem gives, not {problem!r:.80}")
     check_count("starts", starts)
-    method = problem.default_solver() if method is None else method
+    if method is None:
+        is_constrained = any(options.get(name) is not None for name in _CONSTRAINING)
+        method = "auto" if is_constrained else problem.default_solver()
     points = _starting_points(problem, x0, initializer, starts, seed)
     # Building the runs here resolves names, which workers in other processes may not know.
     runs = [Run(point, method=method, problem=problem, **options) for point in points]
     results: list[Result] = []
+    constraint_tol = options.get("constraint_tol") or Settings.constraint_tol
     try:
         if starts == 1:
             results.append(runs[0].finish(problem.oracle))
@@ -62,9 +66,9 @@ def solve(
     except BaseException as error:
         results += filter(None, [vars(error).get("nsopt_result")])
         if results:
-            vars(error)["nsopt_result"] = _best_of(results)
+            vars(error)["nsopt_result"] = _best_of(results, constraint_tol)
         raise
-    return _best_of(results)
+    return _best_of(results, constraint_tol)
 
 
 def _starting_points(
@@ -88,13 +92,10 @@ def _starting_points(
     return points + [finite_array(name, x, shape) for x in chosen.initialize_many(problem, rngs)]
 
 
-def _best_of(results: list[Result]) -> Result:
-    return Result(**min(results, key=_rank), starts=results)
+def _best_of(results: list[Result], constraint_tol: float) -> Result:
+    """Feasible results compare by value, and come before the others."""
 
+    def rank(result: Result) -> tuple[float, float]:
+        return (0.0 if result.success else max(result.violation - constraint_tol, 0), result.fun)
 
-def _rank(result: Result) -> tuple[float, float]:
-    """Feasible results come first. An infeasible one is never a success."""
-    return (
-        0.0 if result.success else max(result.violation - Settings.constraint_tol, 0),
-        result.fun,
-    )
+    return Result(**min(results, key=rank), starts=results)

@@ -23,8 +23,10 @@ _LARGEST_FULL_MATRIX = 2000
 
 
 class BFGSStepper(Stepper):
-    def __init__(self, task: Task, memory: int | None = None) -> None:
-        dimension, step_size = task.start.x.size, first_step_size(task.start)
+    def __init__(
+        self, task: Task, memory: int | None = None, step_size: float | None = None
+    ) -> None:
+        dimension, step_size = task.start.x.size, step_size or first_step_size(task.start)
         self._task = task
         self._inverse: _FullInverse | _LimitedInverse = (
             _FullInverse(dimension, step_size)

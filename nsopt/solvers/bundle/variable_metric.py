@@ -31,6 +31,7 @@ _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
 _STRETCH = 100.0
 _MOST_STRETCHES = 30
+_LONG_RUN = 3  # iterations per variable
 _HARD_GROWTH = 0.2
 
 
@@ -103,10 +104,8 @@ class VariableMetricStepper(BundleStepper):
                 return None
             if abs(self._stretch_value - self._centre.value) > tolerance:
                 self._stretch_value, self._stretches = self._centre.value, 0
-                # A metric that forgets cannot hold the steps short across thousands of kinks.
-                usual = self._step_size if self._memory else self._largest_step_size
-                self._stretch_goal = _STRETCH * usual
-            if self._step_size >= self._stretch_goal and not self._wants_better_payload():
+                self._stretch_goal = _STRETCH * self._largest_step_size
+            if self._step_size >= self._stretch_goal and not self._lacks_plain_certificate():
                 if self._trusts_cuts and not self._probation and not self._recovers:
                     self._probation = 5 + self.iterations // 10
                     continue
@@ -120,9 +119,14 @@ class VariableMetricStepper(BundleStepper):
             self._step_size *= 10
         return Status.STALLED
 
-    def _wants_better_payload(self) -> bool:
-        """A recovered primal point is as infeasible as the aggregate is long in x's own units."""
-        if not self._recovers or self._stretches > _MOST_STRETCHES // 2:
+    def _lacks_plain_certificate(self) -> bool:
+        """Whether the aggregate has to be short in x's own units too, and is not.
+
+        Without a full metric, nothing else rules out a long shallow valley. And a recovered
+        primal point is as infeasible as the aggregate is long, which is worth some more calls.
+        """
+        is_worthwhile = self._recovers and self._stretches <= _MOST_STRETCHES // 2
+        if not (self._memory or self._finder.clips or is_worthwhile):
             return False
         aggregate = self._finder.aggregate()
         return not certify_cut(self._task, self._centre, aggregate, self._step.error).holds
@@ -141,7 +145,7 @@ class VariableMetricStepper(BundleStepper):
         # The minimum of the parabola through the centre, the predicted slope and the trial.
         factor = max(0.5 / max(1 - outcome.achieved, 0.125), 1.0)
         # In a long run, dilations across kinks that were only passed by outpace that growth.
-        is_long = self.iterations > 3 * self._centre.x.size + 20
+        is_long = self.iterations > _LONG_RUN * self._centre.x.size + 20
         return factor * math.exp(_HARD_GROWTH * pull**4) if is_long else factor
 
     def _adapt(self, evaluation: Evaluation) -> None:
@@ -156,7 +160,8 @@ class VariableMetricStepper(BundleStepper):
             self._first_subgradients.append(evaluation.subgradient)
             if self.iterations == _EQUILIBRATION:
                 self._equilibrate()
-        if self.iterations == _CLIPPING_ITERATIONS and self._finder.clips and not self._memory:
+        is_slow = self.iterations >= _CLIPPING_ITERATIONS or self._stretches > 5
+        if is_slow and not self._memory:
             self._finder.clips = False
         if self.iterations % (8 * dimension + 100) == 0:
             bundle.capacity = min(2 * bundle.capacity, self._full_size)
