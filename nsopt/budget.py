@@ -1,5 +1,6 @@
 """What a run has spent of its evaluations, iterations and time."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,18 +33,23 @@ class Budget:
         if settings.max_iterations is not None and iterations >= settings.max_iterations:
             return Status.MAX_ITERATIONS
         if settings.max_seconds is not None:
-            before, self._clock = self._clock, time.monotonic()
-            self._seconds += self._clock - before
-            if self._seconds >= settings.max_seconds:
+            elapsed = self._seconds + max(time.monotonic() - self._clock, 0)
+            if elapsed >= settings.max_seconds:
                 return Status.MAX_SECONDS
         return Status.RUNNING
 
     @contextmanager
     def pause(self) -> Iterator[None]:
         """Stop the clock, for as long as the solver may be compiling its loops."""
-        start = time.monotonic()
-        yield
-        self._clock += time.monotonic() - start
+        self._seconds += time.monotonic() - self._clock
+        self._clock = math.inf
+        try:
+            yield
+        finally:
+            self._clock = time.monotonic()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_seconds": self._seconds + max(time.monotonic() - self._clock, 0)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Time spent in storage does not count, and another process has another clock.

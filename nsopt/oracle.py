@@ -14,6 +14,10 @@ _EPSILON = float(np.finfo(float).eps)
 _STEPS = {"2-point": _EPSILON ** (1 / 2), "3-point": _EPSILON ** (1 / 3), "cs": _EPSILON}
 
 
+class NotFiniteError(ValueError):
+    """Something that the solver needs is NaN or infinite at this point."""
+
+
 @dataclass(eq=False)  # dask hashes what it runs
 class Oracle:
     """`fun` and `jac` as one picklable call. Differences stay within the flat `bounds`."""
@@ -59,6 +63,8 @@ class Oracle:
                 )
             return answer
         values = self._values(x.copy())
+        if not np.isfinite(values).all():
+            return values, None
         return values, self.jac(x, *self.args) if callable(self.jac) else self._differences(
             x, values
         )

@@ -8,17 +8,13 @@ import numpy as np
 from scipy.linalg.blas import ddot
 
 from nsopt.constraints import Constraints
-from nsopt.oracle import read_value
+from nsopt.oracle import NotFiniteError, read_value
 from nsopt.payload import read_payload
 from nsopt.solver import Answer, Evaluation
 from nsopt.validation import Array, check_number, real_array
 
 # Each model costs a row in every subproblem, so the terms of a longer sum share models.
 _MOST_PARTS = 64
-
-
-class NotFiniteError(ValueError):
-    """Something that the solver needs is NaN or infinite at this point."""
 
 
 class Reader:

@@ -15,9 +15,10 @@ from scipy.linalg.blas import dnrm2
 
 from nsopt.budget import Budget
 from nsopt.constraints import read_constraints
+from nsopt.oracle import NotFiniteError
 from nsopt.problem import Problem
 from nsopt.progress import progress_display
-from nsopt.reader import NotFiniteError, Reader
+from nsopt.reader import Reader
 from nsopt.result import Certificate, Result, Status
 from nsopt.settings import split_options
 from nsopt.solver import Evaluation, Solver, Stepper, Task
@@ -53,6 +54,9 @@ class Run:
         start = finite_array("x0", x0)
         self._solver, settings = split_options(method, options)
         self._settings, self._problem, self._shape = settings, problem, start.shape
+        if settings.warm_start and settings.warm_start.x.size != start.size:
+            earlier = settings.warm_start.x.size
+            raise ValueError(f"warm_start has {earlier} variables, but x0 has {start.size}")
         self._sign = -1.0 if maximize else 1.0
         self.constraints = read_constraints(start.shape, self._sign, settings)
         self._reader = Reader(start.shape, self._sign, self.constraints)
@@ -135,7 +139,7 @@ class Run:
         try:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
-                    self._take(oracle(self.ask()), is_sum)
+                    self._take(oracle(self._trial.reshape(self._shape).copy()), is_sum)
                     if show:
                         show(self._budget.calls, self._sign * self._best.value)
         except BaseException as error:
@@ -191,8 +195,8 @@ class Run:
         self._horizon = _FAR_AWAY * reach
         self._floor = -_BOTTOMLESS * (1 + abs(start.value))
         self._keep(start)
-        cuts = settings.warm_start.get("cuts") if settings.warm_start else None
-        self._task = Task(start, settings.tol, self._problem, self.constraints, cuts)
+        points = list(settings.warm_start.get("cut_points", [])) if settings.warm_start else []
+        self._task = Task(start, settings.tol, self._problem, self.constraints, points)
         return self._solver.start(self._task)
 
     def _require(self, features: set[str]) -> None:
@@ -234,10 +238,10 @@ class Run:
 
     def _verdict(self, stepper: Stepper, claim: Status) -> Status:
         """Check a stepper's reason to stop against the constraints and the certificates."""
-        if claim not in (Status.CONVERGED, Status.STALLED):
-            return claim
         if self._best_rank[0]:
             return Status.INFEASIBLE
+        if claim not in (Status.CONVERGED, Status.STALLED, Status.INFEASIBLE):
+            return claim
         task, exact = self._task, None
         if self._problem and not self.constraints and self._sign > 0:
             exact = self._problem.certify(self._best.x, task.start.x, self._settings.tol)

@@ -24,8 +24,8 @@ class Settings:
             constraint dicts, and cvxpy constraints.
         convex_term: A convex cvxpy expression to add to the function; concave in a maximisation.
         constraint_tol: The largest violation of a nonlinear constraint that counts as feasible.
-        warm_start: An earlier result, whose cuts a bundle method begins with if a few repeated
-            calls show that the function is the same. The constraints and the tolerance may differ.
+        warm_start: An earlier result, on the same or a similar function. A bundle method first
+            calls the function where that run took its last cuts.
         max_evaluations: The most calls of the function. The default grows with the dimension.
         max_iterations: The most iterations.
         max_seconds: The most wall-clock time, checked between calls.

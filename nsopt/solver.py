@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -78,14 +78,16 @@ class Task:
             problem's exact certificate rejects a point that the stepper thought converged.
         problem: The problem, in a run of `solve`, for solvers that use its structure.
         constraints: None, or constraints of the kinds that the solver `honours`.
-        cuts: What `Stepper.findings` gave as "cuts" in an earlier run on the same function.
+        warm_points: Points worth a call, from the "cut_points" of an earlier result.
+        known: Answers at hand besides the start's.
     """
 
     start: Evaluation
     tol: float
     problem: Problem | None = None
     constraints: Constraints | None = None
-    cuts: Any = None
+    warm_points: Sequence[Array] = ()
+    known: list[Evaluation] = field(default_factory=list)
 
     def value_tolerance(self, point: Evaluation) -> float:
         """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.
@@ -96,6 +98,8 @@ class Task:
         size, fall = abs(point.value), abs(self.start.value - point.value)
         rounding = 8 * _EPSILON * float(np.abs(point.subgradient) @ np.abs(point.x))
         wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
+        if not wanted and not point.subgradient.any():  # such as 0 in a feasibility problem
+            return self.tol
         return max(wanted, min(rounding, 1e3 * self.tol * (1 + size)))
 
 

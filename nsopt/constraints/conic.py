@@ -90,8 +90,11 @@ def project(x: Array, region: Region | None, conic: Conic | None) -> Array | Non
     constraints = [constraint for _, _, constraint in region_constraints(region, flat)]
     if conic:
         constraints += conic.constraints + conic.term.domain
-    problem = cp.Problem(cp.Minimize(cp.sum_squares(flat - x)), constraints)
-    if not solve_quietly(problem, "CLARABEL", **TIGHT):
-        return None
-    nearest: Array = np.array(flat.value)
-    return region.restore(nearest) if region else nearest
+    # Far from the set the solver may fail, or take it for empty. Any point of it will then do.
+    distances = cp.sum_squares(flat - x), cp.norm2(flat - x), 0
+    for distance, options in zip(distances, (TIGHT, {}, {}), strict=True):
+        if solve_quietly(cp.Problem(cp.Minimize(distance), constraints), "CLARABEL", **options):
+            found: Array = np.array(flat.value)
+            if (nearest := region.restore(found) if region else found) is not None:
+                return nearest
+    return None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nsopt.oracle import Oracle
+from nsopt.oracle import NotFiniteError, Oracle
 from nsopt.validation import Array, real_array
 
 
@@ -25,6 +25,8 @@ class Nonlinear:
         """The excesses at `x`, and their subgradients as rows."""
         values, jacobian = self.oracle.vector_answer(x.copy())
         values = real_array(f"The value of {self.name}", values).ravel()
+        if not np.isfinite(values).all():
+            raise NotFiniteError(f"The value of {self.name} is None, NaN or infinite")
         if self.entries is None:
             self._lay_out(values.size)
         if values.shape != self.lower.shape:
@@ -37,7 +39,7 @@ class Nonlinear:
             raise ValueError(
                 f"The Jacobian of {self.name} has shape {jacobian.shape}, not {expected}"
             )
-        normals = self.sides[:, None] * jacobian.reshape(values.size, -1)[self.entries]
+        normals = self.sides[:, None] * jacobian.reshape(values.size, x.size)[self.entries]
         return self.sides * values[self.entries] - self._limits, normals
 
     def multipliers(self, one_sided: Array) -> Array:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -99,10 +99,14 @@ class BFGS(Solver):
         return BFGSStepper(task, self.memory)
 
 
-def _begin(task: Task, stepper: Callable[[Task], Stepper]) -> Stepper:
+def _begin(task: Task, stepper: Callable[[Task], Any]) -> Stepper:
+    """A bundle stepper, inside those that a warm start and nonlinear constraints call for."""
+    from nsopt.solvers.bundle.restarts import RestartingStepper
     from nsopt.solvers.bundle.warm_start import WarmStepper
 
-    return WarmStepper(task, stepper) if task.cuts else stepper(task)
+    if task.start.excesses is not None:
+        stepper = partial(RestartingStepper, begin=stepper)
+    return WarmStepper(task, stepper) if task.warm_points else stepper(task)
 
 
 def _check_backend(backend: str) -> None:

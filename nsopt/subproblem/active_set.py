@@ -20,18 +20,26 @@ FAST = {"reassoc", "contract"}
 
 
 def active_set_step(model: Model, step_size: float) -> Step:
-    cuts, weights = model.subgradients, model.weights.copy()
+    """Improves the model's weights in place."""
+    cuts, weights = model.subgradients, model.weights
     gram = cuts @ cuts.T if model.gram is None else model.gram
-    solved = solve_dual(gram, model.errors, step_size, model.components, model.count, weights)
-    direction, aggregate, error, decrease = _aggregate(cuts, model.errors, weights, step_size)
-    inexactness = 0.0 if solved and decrease < np.inf else np.inf
+    direction, aggregate, error, decrease, inexactness = _step(
+        cuts, gram, model.errors, step_size, model.components, model.count, weights
+    )
     return Step(direction, weights, aggregate, error, decrease, inexactness)
 
 
 @jit(fastmath=FAST)
-def _aggregate(
-    cuts: Array, errors: Array, weights: Array, step_size: float
-) -> tuple[Array, Array, float, float]:
+def _step(
+    cuts: Array,
+    gram: Array,
+    errors: Array,
+    step_size: float,
+    component: Indices,
+    count: int,
+    weights: Array,
+) -> tuple[Array, Array, float, float, float]:
+    solved = solve_dual(gram, errors, step_size, component, count, weights)
     size = cuts.shape[1]
     direction, aggregate = np.zeros(size), np.zeros(size)
     for row in range(len(weights)):
@@ -39,7 +47,8 @@ def _aggregate(
             add_multiple(aggregate, weights[row], cuts[row])
     add_multiple(direction, -step_size, aggregate)
     error = dot(weights, errors, len(weights))
-    return direction, aggregate, error, error - dot(direction, aggregate, size)
+    decrease = error - dot(direction, aggregate, size)
+    return direction, aggregate, error, decrease, 0.0 if solved and decrease < np.inf else np.inf
 
 
 @jit(fastmath=FAST)

@@ -24,7 +24,7 @@ class SubproblemSolver:
 
     def solve(self, model: Model, step_size: float, expected_decrease: float = np.inf) -> Step:
         """The best answer found. It is always valid; its `inexactness` says how good it is."""
-        steps = []
+        best = None
         for name in self._order:
             if name == "active-set":
                 step = active_set_step(model, step_size)
@@ -32,15 +32,16 @@ class SubproblemSolver:
                 step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
             if step.inexactness <= _ACCURATE:
                 return step
-            steps.append(step)
-        return min(steps, key=lambda step: (step.inexactness, not step.decrease < np.inf))
+            best = best if best and best.inexactness <= step.inexactness else step
+        assert best is not None
+        return best
 
 
 def _scaled_step(
     backend: DaqpBackend | CvxpyBackend, model: Model, step_size: float, expected_decrease: float
 ) -> Step:
     """A library's answer to the subproblem in units in which the decrease is about 1."""
-    weights, slopes, basis = model.weights, model.subgradients, None
+    weights, slopes, basis = model.weights.copy(), model.subgradients, None
     best = checked_step(model, step_size, -step_size * (weights @ slopes), weights)
     if best.inexactness <= 1e-9:
         return best

@@ -253,3 +253,25 @@ def test_contradictory_cvxpy_constraints_are_infeasible():
 def test_bad_constraints_name_their_cause(options, error, message):
     with pytest.raises(error, match=message):
         nsopt.minimize(l1_distance(0), [1.0, 2.0], jac=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("fun", "constraint", "x0", "optimum"),
+    [
+        (linear([-1, -1]), (lambda x: np.exp(x).sum(), -np.inf, 2, np.exp), [30, 1], 0),
+        (linear([3, 4]), (lambda x: x @ x, -np.inf, 1, lambda x: 2 * x), [1e6, 3e5], -5),
+        (linear([3, 4]), (lambda x: x @ x, 1, 1, lambda x: 2 * x), [0, 0], -5),
+        (lambda x: (0.0, 0 * x), (lambda x: x @ x, 1, 1, lambda x: 2 * x), [0, 0], 0),
+        (
+            lambda x: (-(x**4).sum(), -4 * x**3),
+            (lambda x: x @ x, 0, 1, lambda x: 2 * x),
+            [0.5, 0.1],
+            -1,
+        ),
+    ],
+    ids=["steep start", "far start", "flat start", "feasibility", "objective outgrows the penalty"],
+)
+def test_hard_starts_are_not_taken_for_infeasibility(fun, constraint, x0, optimum):
+    result = nsopt.minimize(fun, x0, jac=True, constraints=NonlinearConstraint(*constraint))
+    assert result.success
+    assert result.fun == pytest.approx(optimum, abs=1e-6)

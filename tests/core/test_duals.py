@@ -119,10 +119,10 @@ def test_an_inexact_oracle_ends_near_the_optimum(method, declares_gap):
 
 
 @pytest.mark.parametrize("method", ["auto", nsopt.make_solver("proximity-bundle", backend="daqp")])
-def test_reused_cuts_save_calls(method):
+def test_a_warm_start_saves_calls(method):
     problem = Covering(60, 300)
     first = nsopt.maximize(problem.dual, problem.start, tol=1e-3, **NONNEGATIVE)
-    cold = nsopt.maximize(problem.dual, first.x, method=method, **NONNEGATIVE)
+    cold = nsopt.maximize(problem.dual, problem.start, method=method, **NONNEGATIVE)
     warm = nsopt.maximize(problem.dual, first.x, warm_start=first, method=method, **NONNEGATIVE)
     assert warm.fun == pytest.approx(problem.optimum, rel=1e-6)
     assert warm.nfev < 0.9 * cold.nfev

@@ -41,7 +41,8 @@ class DirectionFinder:
         bundle = self._bundle
         while True:
             step = self._last = self._solve(bundle.model(*locality_weights), centre, step_size)
-            bundle.weights[:] = step.weights
+            if step.weights is not bundle.weights:
+                bundle.weights[:] = step.weights
             direction = bundle.metric.unscale(step.direction)
             if self._conic or not self._region or not self._add_broken_rows(centre, direction):
                 return step, direction

@@ -6,8 +6,7 @@ as vectors, so a short run never forms a matrix, and a long one updates it by bl
 """
 
 import numpy as np
-from scipy.linalg.blas import dgemm
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.blas import dgemm, dtrsm
 
 from nsopt.jit import jit
 from nsopt.subproblem.active_set import FAST, add_multiple, dot
@@ -47,8 +46,9 @@ class Metric:
         axes, shares = np.ascontiguousarray(self.dilations[:, :-1]), self.dilations[:, -1]
         self.count = 0
         # The product of the dilations is I - axesᵀ · mixed.
-        products = axes @ axes.T
-        mixed = dtrtri(np.triu(products, 1) + np.diag(1 / shares))[0] @ axes
+        triangle = axes @ axes.T
+        triangle.flat[:: len(axes) + 1] = 1 / shares
+        mixed = dtrsm(1.0, triangle.T, axes.T, side=1, lower=1).T
         if self._limited:
             squares = 1 + np.einsum("ki,ki->i", axes, mixed @ mixed.T @ axes - 2 * mixed)
             self.base *= np.sqrt(np.maximum(squares, 1e-8))
@@ -76,12 +76,20 @@ def equilibrating_diagonal(subgradients: Array) -> Array | None:
 
 @jit(fastmath=FAST)
 def scale(base: Array, dilations: Array, count: int, subgradient: Array, scaled: Array) -> None:
-    size = len(scaled)
+    size, nonzeros = len(scaled), 0
+    for i in range(size):
+        nonzeros += subgradient[i] != 0
     if len(base) == 1:
         for i in range(size):
             scaled[i] = base[0, i] * subgradient[i]
-    else:
+    elif 4 * nonzeros > size:
         np.dot(subgradient, base, scaled)
+    else:  # subgradients of maxima and of duals are mostly zeros
+        for i in range(size):
+            scaled[i] = 0.0
+        for i in range(size):
+            if subgradient[i]:
+                add_multiple(scaled, subgradient[i], base[i])
     for k in range(count):
         add_multiple(scaled, -dilations[k, size] * dot(dilations[k], scaled, size), dilations[k])
 

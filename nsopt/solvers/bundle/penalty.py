@@ -13,7 +13,7 @@ from nsopt.solver import Answer, Evaluation
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.validation import Array
 
-_MOST_CUTS = 100
+_MOST_CUTS = 200  # from one point
 _HOPELESS = 1e12  # times the first weight
 
 
@@ -32,8 +32,21 @@ class Penalty:
         self._bundle, self._component = bundle, bundle.count - 1
         bundle.add_exact(0 * start.x, self._component, self.value(start), {})
 
+    @staticmethod
+    def room(start: Evaluation) -> int:
+        """How many more cuts a bundle should hold for the constraints' sake."""
+        return 0 if start.excesses is None else 3 * min(start.excesses.size, _MOST_CUTS)
+
     def value(self, point: Evaluation) -> float:
         return float(self._pieces(point).max(initial=0.0))
+
+    def is_out_of_scale(self, point: Evaluation) -> bool:
+        """Whether the most violated constraint's slope is far from the one at the start."""
+        assert point.normals is not None
+        if not point.violation:
+            return False
+        worst = self._pieces(point).argmax()
+        return not 1e-3 < np.linalg.norm(point.normals[worst]) / self._scales[worst] < 1e3
 
     def cuts(self, point: Evaluation, reach: float) -> list[Answer]:
         """The pieces that a step of length `reach` could make the largest."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
+from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.methods import ProximityBundle
 from nsopt.solvers.stopping import certified_radius, certify_cut
@@ -30,7 +31,9 @@ class ProximityStepper(BundleStepper):
         self._given_weight = options.locality_weight
         self._least_weight = 0.0
         dimension, count = task.start.x.size, len(task.start.parts)
-        capacity = options.bundle_size or min(2 * dimension, 90) + 10 * count
+        capacity = options.bundle_size or min(2 * dimension, 90) + 10 * count + Penalty.room(
+            task.start
+        )
         super().__init__(task, capacity, options.backend, options.solver)
         self._certificate: Certificate | None = None
         self._fraction = 1.0  # of the step, below 1 during a line search

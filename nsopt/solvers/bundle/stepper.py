@@ -13,7 +13,6 @@ from nsopt.solvers.bundle.direction import DirectionFinder
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.progress_watch import ProgressWatch
-from nsopt.solvers.bundle.warm_start import SavedCuts
 from nsopt.solvers.stopping import first_step_length, first_step_size
 from nsopt.subproblem import Step
 from nsopt.validation import Array
@@ -63,17 +62,29 @@ class BundleStepper(Stepper):
         self._concavity = 0.0
         self._no_offset = np.zeros(start.x.size)
         self._has_moved = False
-        self._samples: list[tuple[Array, float]] = []
+        self._origins: dict[int, Array] = {}  # by row, where the function's cuts were taken
         self._watch = ProgressWatch(start)
         self._move(start, self._levels_at(start))
         self._add_cuts(start, self._no_offset, first_step_length(start), 0.0)
         bundle.weights[: bundle.count] = 1  # the first rows are one of each component
-        if task.cuts:
-            task.cuts.restore(bundle, start, self._tolerance)
+        for known in task.known:
+            offset = known.x - start.x
+            drift = abs(float(known.subgradient @ offset))
+            self._add_cuts(known, offset, 2 * float(np.linalg.norm(offset)), drift)
+
+    @property
+    def centre(self) -> Evaluation:
+        return self._centre
+
+    @property
+    def is_out_of_scale(self) -> bool:
+        """Whether the constraints' slopes have changed so much that the run should begin again."""
+        return self._penalty is not None and self._penalty.is_out_of_scale(self._centre)
 
     def findings(self) -> dict[str, Any]:
         centre, constraints = self._centre, self._task.constraints
-        found: dict[str, Any] = {"cuts": SavedCuts.of(self._bundle, centre, self._samples)}
+        in_use = [x for row, x in self._origins.items() if self._bundle.weights[row] > 0]
+        found: dict[str, Any] = {"cut_points": np.array(list({id(x): x for x in in_use}.values()))}
         if centre.parts[0].payload is not None:
             found["payload"] = [self._bundle.payload(part) for part in range(len(centre.parts))]
         if constraints:
@@ -93,13 +104,15 @@ class BundleStepper(Stepper):
         return self._task.tol * (self._value_scale + (self._levels[-1] if self._penalty else 0.0))
 
     def _solve(self) -> Step:
-        """Solve the subproblem, and once more if it shows that the penalty must change."""
+        """Solve the subproblem, and again for as long as it shows that the penalty must rise."""
         question = self._centre.x, self._step_size, self._locality_weights()
         self._step, self._direction = self._finder.find(*question)
-        penalty = self._penalty
-        if penalty and penalty.steer(
-            self._penalty_gain(penalty), self._step.decrease, self._has_moved
-        ):
+        for attempt in range(10):
+            penalty, may_lower = self._penalty, self._has_moved and not attempt
+            if not penalty or not penalty.steer(
+                self._penalty_gain(penalty), self._step.decrease, may_lower
+            ):
+                break
             self._levels = self._levels_at(self._centre)
             self._step, self._direction = self._finder.find(*question)
         self._has_moved = False
@@ -141,8 +154,6 @@ class BundleStepper(Stepper):
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
         centre, penalty = self._centre, self._penalty
         offset, change = trial.x - centre.x, trial.value - centre.value
-        if self.iterations >= 1.5 ** len(self._samples) - 1:
-            self._samples.append((trial.x, trial.value))
         levels = self._levels_at(trial)
         changes = list(map(sub, levels, self._levels))
         if penalty:
@@ -175,9 +186,10 @@ class BundleStepper(Stepper):
         """Returns the new cuts' model at the point, their locality, and the scaled subgradient."""
         parts = point.parts
         rise, locality, row = self._add_cut(parts[0], 0, offset, drift)
-        scaled = self._bundle.scaled[row]
+        scaled, self._origins[row] = self._bundle.scaled[row], point.x
         for component in range(1, len(parts)):
             more, further, row = self._add_cut(parts[component], component, offset, drift)
+            self._origins[row] = point.x
             rise, locality, scaled = (
                 rise + more,
                 locality + further,

@@ -17,6 +17,7 @@ import numpy as np
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
 from nsopt.solvers.bundle.metric import Metric, equilibrating_diagonal
+from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.methods import Auto
 from nsopt.solvers.stopping import certify_cut
@@ -25,14 +26,13 @@ from nsopt.validation import Array
 
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
 _MEMORY = 50
-_DRIFT_WEIGHT = 0.01
+_DRIFT_WEIGHT = 0.003
 _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
 _STRETCH = 100.0
 _MOST_STRETCHES = 30
-_LONG_RUN = 3  # iterations per variable
-_HARD_GROWTH = 0.2
+_LONG_RUN_GROWTH = 0.5
 
 
 class VariableMetricStepper(BundleStepper):
@@ -43,8 +43,9 @@ class VariableMetricStepper(BundleStepper):
         self._recovers = start.parts[0].payload is not None
         # A full bundle holds as many cuts as can meet in a kink, within limits of time and memory.
         full = min(2 * dimension, 1000, 20 + 4_000_000 // dimension) + 30 * len(start.parts)
+        full += Penalty.room(start)
         self._full_size = bundle_size or full
-        small = min(20 if self._memory else 20 + dimension // 20, 2 * dimension + 10)
+        small = min(20 if self._memory else 40 + dimension // 20, 2 * dimension + 10)
         structured = task.constraints or len(start.parts) > 1 or self._recovers
         # A full bundle ends a polyhedral run early, if its old cuts are trusted.
         self._trusts_cuts = bool(structured) and start.excesses is None
@@ -52,6 +53,7 @@ class VariableMetricStepper(BundleStepper):
         super().__init__(
             task, bundle_size or (full if structured else small), backend, "CLARABEL", self._memory
         )
+        self._long_run = min(3 * dimension + 20, _CLIPPING_ITERATIONS if structured else math.inf)
         self._first_subgradients = [start.subgradient]
         self._largest_step_size = self._step_size
         self._stretch_goal = self._stretch_value = math.inf
@@ -70,12 +72,11 @@ class VariableMetricStepper(BundleStepper):
             aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.scaled
         if self._penalty and evaluation.normals is not None:
             pull = self._penalty.multipliers() @ evaluation.normals
+        in_use = np.count_nonzero(step.weights)
         outcome = self._absorb(evaluation, step.decrease)
         self.iterations += 1
         self._step_size *= self._step_factor(outcome)
-        if not self._finder.clips and (
-            outcome.achieved <= SERIOUS or np.count_nonzero(step.weights) >= _FEW_CUTS
-        ):
+        if not self._finder.clips and (outcome.achieved <= SERIOUS or in_use >= _FEW_CUTS):
             scaled = outcome.scaled if pull is None else outcome.scaled + bundle.metric.scale(pull)
             bundle.dilate(scaled, aggregate, step.direction, step_size)
         self._adapt(evaluation)
@@ -137,16 +138,16 @@ class VariableMetricStepper(BundleStepper):
         pull /= pull + max(self._step.error - self._centre.gap, 0) or 1
         if not outcome.informative:
             return 0.25
-        if outcome.achieved < -5:
-            return 0.5
+        if outcome.achieved < -5:  # once stretched, it is for the metric to shorten the steps
+            return 1.0 if self._stretches > 2 else 0.5
         if outcome.achieved <= SERIOUS or pull < 0.02:
             return 1.0
         self._largest_step_size = max(self._largest_step_size, self._step_size)
         # The minimum of the parabola through the centre, the predicted slope and the trial.
         factor = max(0.5 / max(1 - outcome.achieved, 0.125), 1.0)
         # In a long run, dilations across kinks that were only passed by outpace that growth.
-        is_long = self.iterations > _LONG_RUN * self._centre.x.size + 20
-        return factor * math.exp(_HARD_GROWTH * pull**4) if is_long else factor
+        is_long = self.iterations > self._long_run
+        return factor * math.exp(_LONG_RUN_GROWTH * pull**4) if is_long else factor
 
     def _adapt(self, evaluation: Evaluation) -> None:
         """Bring in the costlier means as the run proves to need them."""
@@ -160,9 +161,8 @@ class VariableMetricStepper(BundleStepper):
             self._first_subgradients.append(evaluation.subgradient)
             if self.iterations == _EQUILIBRATION:
                 self._equilibrate()
-        is_slow = self.iterations >= _CLIPPING_ITERATIONS or self._stretches > 5
-        if is_slow and not self._memory:
-            self._finder.clips = False
+        if self._finder.clips and not self._memory:
+            self._finder.clips = self.iterations < _CLIPPING_ITERATIONS and self._stretches <= 5
         if self.iterations % (8 * dimension + 100) == 0:
             bundle.capacity = min(2 * bundle.capacity, self._full_size)
 
