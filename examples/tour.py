@@ -1,4 +1,4 @@
-"""A tour of nsopt: a function with kinks, a spatial median, and a network trained despite outliers."""
+"""A tour of nsopt: a function with kinks, a spatial median, and a network that ignores outliers."""
 
 import numpy as np
 from sklearn.datasets import load_diabetes

@@ -19,12 +19,14 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
     # A constraint whose variables are all clipped would leave its multiplier without curvature.
     padding = np.diag(1e-10 * (model.components == FREE))
     gram, was_free, settled = np.zeros_like(padding), np.zeros(len(lower), bool), False
+    held = np.zeros(len(lower))
     for _ in range(100):
         unclipped = -step_size * (weights @ rows)
         direction = np.clip(unclipped, lower, upper)
         free = (lower < unclipped) & (unclipped < upper)
         changed = np.flatnonzero(free != was_free)
-        if settled and not changed.size:
+        held, was_held = np.where(free, 0, direction), held
+        if settled and not changed.size and np.array_equal(held, was_held):
             break
         if 2 * changed.size >= free.sum():
             columns = rows[:, free]
@@ -34,7 +36,7 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
             gram += (columns * np.where(free[changed], 1, -1)) @ columns.T
             np.fill_diagonal(gram, np.abs(gram.diagonal()))
         was_free = free
-        errors = model.errors - rows @ np.where(free, 0, direction) - step_size * padding @ weights
+        errors = model.errors - rows @ held - step_size * padding @ weights
         goal = weights.copy()
         solve_dual(gram + padding, errors, step_size, model.components, model.count, goal)
         change = goal - weights

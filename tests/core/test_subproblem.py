@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -35,6 +35,7 @@ def reference(model, step_size, reach=1e3):
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
+@example(1, 1, 1)  # a variable jumps from one bound to the other
 @given(st.integers(0, 10**6), st.sampled_from([0.01, 1, 100]), st.sampled_from([1e-9, 1, 1e9]))
 def test_every_back_end_finds_the_step_in_any_units(seed, step_size, unit):
     model = random_model(seed)
