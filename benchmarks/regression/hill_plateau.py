@@ -20,7 +20,7 @@ def refit_by_least_squares(model: nsopt.RobustMLPRegressor, draw: Draw) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=int, default=[5, 10])
-    parser.add_argument("--starts", type=int, default=30)
+    parser.add_argument("--starts", type=int, default=60)
     parser.add_argument("--draws", type=int, default=8)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--jobs", type=int)

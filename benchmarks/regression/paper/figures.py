@@ -25,7 +25,7 @@ def centres() -> Figure:
             centre = nsopt.solve(nsopt.make_problem("location", sample, loss=loss)).x
             axis.plot(*centre, "o", label=name)
     axes[1].plot(*np.median(points, axis=0) @ turn, "x", label="first median, turned")
-    axes[1].legend()
+    figure.legend(*axes[1].get_legend_handles_labels(), loc="outside right")
     return figure
 
 

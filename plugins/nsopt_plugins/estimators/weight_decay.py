@@ -82,20 +82,22 @@ def watch_penalty(
     """The paper's section 4.1: the penalty term (4.4) oscillates once β is too small.
 
     The paper judges that by eye. Here the score is the term's scatter between starts, as a share
-    of its mean, and the choice is the last β before that exceeds a tenth.
+    of its mean, and the choice is the last β before that exceeds a tenth twice running.
     """
     scores: dict[float, float] = {}
     is_penalised = trainer.problem(samples[:1], 1.0).decay
-    steady = None
+    steady, unsteady = None, 0
     for beta in _STRENGTHS / len(samples):
         choice = fix(trainer, samples, max(starts, 5), beta)
         sizes = [is_penalised @ x**2 for x in choice.points]
         # Weights that have decayed to nothing scatter only by rounding.
         scores[float(beta)] = scatter = float(np.std(sizes)) / max(float(np.mean(sizes)), 0.1)
-        if steady and scatter > _SCATTER:
-            return Choice(steady.beta, steady.points, scores)
-        steady = choice
-    return Choice(choice.beta, choice.points, scores)
+        if steady is None or scatter <= _SCATTER:
+            steady, unsteady = choice, 0
+        elif (unsteady := unsteady + 1) == _PATIENCE:
+            break
+    assert steady is not None
+    return Choice(steady.beta, steady.points, scores)
 
 
 def fix(trainer: Trainer, samples: Samples, starts: int, beta: float) -> Choice:
