@@ -50,8 +50,6 @@ def minimize_residuals(
     function = partial(_call, fun, args, kwargs or {})
     jacobian = partial(_call, jac, args, kwargs or {}) if callable(jac) else None
     problem = FunctionResiduals(function, jacobian, x0, loss, weights)
-    if options.get("bounds") is not None or options.get("constraints"):
-        options.setdefault("method", "auto")
     result = solve(problem, **options)
     result["residuals"] = problem.residuals(result.x).reshape(problem.shape)
     # Runs in other processes count their calls there.

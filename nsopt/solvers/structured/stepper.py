@@ -12,7 +12,7 @@ import numpy as np
 from nsopt.residual import ResidualProblem
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Stepper, Task
-from nsopt.solvers.bfgs import BFGSStepper, _FullInverse
+from nsopt.solvers.bfgs import BFGSStepper
 from nsopt.solvers.structured.smoothed import SmoothedNewton, Step
 from nsopt.threads import one_thread
 from nsopt.validation import Array
@@ -32,7 +32,8 @@ _UNTHREADED = range(50, 1000)
 class NewtonStepper(Stepper):
     def __init__(self, task: Task, problem: ResidualProblem, warm_up: int | None) -> None:
         self._task, self._problem, self._best = task, problem, task.start
-        self._warm_up = _WarmUp(task) if warm_up != 0 else None
+        # The unit metric's long first steps find better minima of a network.
+        self._warm_up = BFGSStepper(task, step_size=1.0) if warm_up != 0 else None
         self._warm_up_iterations = warm_up
         self._warm_up_values: dict[int, float] = {}
         self._path: _Path | None = None
@@ -87,16 +88,6 @@ class NewtonStepper(Stepper):
         value = self._warm_up_values[self.iterations] = self._best.value
         fall = self._warm_up_values.get(self.iterations - _WINDOW, np.inf) - value
         return fall < _SLOW_FALL * abs(value) or self.iterations >= _LONGEST_WARM_UP
-
-
-class _WarmUp(BFGSStepper):
-    """BFGS from the unit metric, whose longer first steps find better minima of a network."""
-
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        if isinstance(self._inverse, _FullInverse):
-            self._inverse = _FullInverse(task.start.x.size, 1.0)
-            self._begin_search(task.start)
 
 
 class _Path:
