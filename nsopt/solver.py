@@ -96,7 +96,7 @@ class Task:
         anything, so a small share of its fall stands in for it. The rounding of `x` sets a floor.
         """
         size, fall = abs(point.value), abs(self.start.value - point.value)
-        rounding = 8 * _EPSILON * float(np.abs(point.subgradient) @ np.abs(point.x))
+        rounding = 8 * _EPSILON * float(np.abs(point.subgradient).dot(np.abs(point.x)))
         wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
         if not wanted and not point.subgradient.any():  # such as 0 in a feasibility problem
             return self.tol

@@ -22,7 +22,7 @@ from benchmarks.solvers.contenders import Contender, find
 from benchmarks.solvers.measure import Limits, Outcome, measure, run
 from benchmarks.solvers.problems import SETS
 
-_WARM_UP_CALLS = 100
+_WARM_UP_CALLS = 200
 
 
 def _parser() -> argparse.ArgumentParser:

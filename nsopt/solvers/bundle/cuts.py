@@ -32,7 +32,7 @@ class Bundle:
         self.payloads: list[Any] = []
         self._cuts = 0
         self._changes = np.zeros(count + 1)  # the last, that of the component FREE, stays 0
-        rows = min(capacity, 32)
+        rows = min(capacity, 100)
         self._slopes = np.empty((2, rows, dimension))
         self._gram, self._facts = np.zeros((rows, rows)), np.zeros((rows, len(kernels.COLUMNS)))
         self._components, self._weights = np.zeros(rows, np.int64), np.zeros(rows)
@@ -48,8 +48,8 @@ class Bundle:
 
     def model(self, distance_weight: float, drift_weight: float) -> Model:
         """The cuts in the metric's variables, each lowered by its locality measure."""
-        measures = kernels.localities(self._facts, self.size, distance_weight, drift_weight)
-        return Model(self.scaled, measures, self.components, self.count, self.weights, self._gram)
+        kernels.measure_localities(self._facts, distance_weight, drift_weight, self._model.errors)
+        return self._model
 
     def add_cut(
         self,
@@ -64,18 +64,13 @@ class Bundle:
 
         Returns its row, its slope along the offset, and the offset's squared length.
         """
-        row, partner, share = kernels.vacate(
-            self._slopes,
-            self._gram,
-            self._facts,
-            self.components,
-            self.weights,
-            _PATIENCE + self.capacity // 4,
-            self._cuts >= self.capacity,
-        )
-        if partner >= 0 and self.payloads[row] is not None:
-            pair = self.payloads[partner], self.payloads[row]
-            self.payloads[partner] = combine([1 - share, share], pair)
+        row, patience, is_full = -1, _PATIENCE + self.capacity // 4, self._cuts >= self.capacity
+        if is_full or self._cuts > patience:
+            tables = self._slopes, self._gram, self._facts, self.components, self.weights
+            row, partner, share = kernels.vacate(*tables, patience, is_full)
+            if partner >= 0 and self.payloads[row] is not None:
+                pair = self.payloads[partner], self.payloads[row]
+                self.payloads[partner] = combine([1 - share, share], pair)
         if row < 0:
             row, self._cuts = self._append(), self._cuts + 1
         self.components[row], self.payloads[row] = component, payload
@@ -101,8 +96,8 @@ class Bundle:
 
         With a `drift`, the centre moves there. Returns the offset's length and the concavity seen.
         """
-        for component, change in enumerate(changes):
-            self._changes[component] = change
+        for component in range(self.count):
+            self._changes[component] = changes[component]
         rows = self._slopes, self._facts, self.components, self.weights
         return kernels.compare(
             *rows, offset, self._changes, noise, -1.0 if drift is None else drift
@@ -177,3 +172,6 @@ class Bundle:
     def _use(self, size: int) -> None:
         self.size, self.scaled = size, self._slopes[SCALED, :size]
         self.components, self.weights = self._components[:size], self._weights[:size]
+        self._model = Model(
+            self.scaled, np.empty(size), self.components, self.count, self.weights, self._gram
+        )

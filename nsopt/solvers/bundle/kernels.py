@@ -133,14 +133,14 @@ def compare(
 
 
 @jit
-def localities(facts: Array, size: int, distance_weight: float, drift_weight: float) -> Array:
-    measures = np.empty(size)
-    for row in range(size):
+def measure_localities(
+    facts: Array, distance_weight: float, drift_weight: float, out: Array
+) -> None:
+    for row in range(len(out)):
         fact = facts[row]
         error = abs(fact[ERROR]) if fact[ESTIMATED] else fact[ERROR]
         remoteness = max(distance_weight * fact[DISTANCE] * fact[DISTANCE], fact[DOUBT])
-        measures[row] = max(error, max(remoteness, drift_weight * fact[DRIFT]))
-    return measures
+        out[row] = max(error, max(remoteness, drift_weight * fact[DRIFT]))
 
 
 @jit(fastmath=FAST)

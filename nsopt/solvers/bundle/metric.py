@@ -63,12 +63,12 @@ class Metric:
 
 def equilibrating_diagonal(subgradients: Array) -> Array | None:
     """Scales that even out the columns of a few subgradients, if these differ a hundredfold."""
-    lengths = np.linalg.norm(subgradients, axis=1, keepdims=True)
-    sizes = np.linalg.norm(subgradients / np.where(lengths > 0, lengths, 1), axis=0)
+    squares = subgradients * subgradients
+    sizes = np.sqrt(1 / (squares.sum(axis=1) + 1e-300) @ squares)
     seen = sizes > 1e-12 * sizes.max()
     if not seen.any() or sizes.max() < 100 * sizes[seen].min():
         return None
-    ratios = np.where(seen, sizes / np.median(sizes[seen]), 1.0)
+    ratios = np.where(seen, sizes / np.sort(sizes[seen])[seen.sum() // 2], 1.0)
     # Differences within a small factor are chance.
     diagonal: Array = np.clip(ratios, 1 / 1.5, 1.5) / ratios
     return diagonal

@@ -105,18 +105,21 @@ class BundleStepper(Stepper):
 
     def _solve(self) -> Step:
         """Solve the subproblem, and again for as long as it shows that the penalty must rise."""
-        question = self._centre.x, self._step_size, self._locality_weights()
-        self._step, self._direction = self._finder.find(*question)
-        for attempt in range(10):
-            penalty, may_lower = self._penalty, self._has_moved and not attempt
-            if not penalty or not penalty.steer(
-                self._penalty_gain(penalty), self._step.decrease, may_lower
-            ):
-                break
-            self._levels = self._levels_at(self._centre)
-            self._step, self._direction = self._finder.find(*question)
-        self._has_moved = False
+        weights = self._locality_weights()
+        self._step, self._direction = self._finder.find(self._centre.x, self._step_size, weights)
+        if self._penalty:
+            self._steer(self._penalty, weights)
         return self._step
+
+    def _steer(self, penalty: Penalty, weights: tuple[float, float]) -> None:
+        for _ in range(10):
+            may_lower, self._has_moved = self._has_moved, False
+            if not penalty.steer(self._penalty_gain(penalty), self._step.decrease, may_lower):
+                return
+            self._levels = self._levels_at(self._centre)
+            self._step, self._direction = self._finder.find(
+                self._centre.x, self._step_size, weights
+            )
 
     def _at_minimum(self) -> Status | bool:
         """The penalised function is at its minimum: the reason to stop, or whether to try the step.

@@ -49,7 +49,7 @@ class VariableMetricStepper(BundleStepper):
         structured = task.constraints or len(start.parts) > 1 or self._recovers
         # A full bundle ends a polyhedral run early, if its old cuts are trusted.
         self._trusts_cuts = bool(structured) and start.excesses is None
-        self._probation = 0
+        self._probation = 0  # steps left of it; 0 before it and -1 after
         super().__init__(
             task, bundle_size or (full if structured else small), backend, "CLARABEL", self._memory
         )
@@ -79,6 +79,8 @@ class VariableMetricStepper(BundleStepper):
         if not self._finder.clips and (outcome.achieved <= SERIOUS or in_use >= _FEW_CUTS):
             scaled = outcome.scaled if pull is None else outcome.scaled + bundle.metric.scale(pull)
             bundle.dilate(scaled, aggregate, step.direction, step_size)
+        if self._trusts_cuts:
+            self._review_trust()
         self._adapt(evaluation)
 
     def step_back(self) -> None:
@@ -149,14 +151,16 @@ class VariableMetricStepper(BundleStepper):
         is_long = self.iterations > self._long_run
         return factor * math.exp(_LONG_RUN_GROWTH * pull**4) if is_long else factor
 
-    def _adapt(self, evaluation: Evaluation) -> None:
-        """Bring in the costlier means as the run proves to need them."""
-        bundle, dimension = self._bundle, evaluation.x.size
+    def _review_trust(self) -> None:
+        """False cuts can mimic a minimum. A few steps that distrust them show if they did."""
         if self._probation > 0:
-            # False cuts can mimic a minimum. A few steps that distrust them show if they did.
             self._probation = self._probation - 1 or -1
             self._trusts_cuts &= self._centre.value >= self._stretch_value - self._tolerance
         self._trusts_cuts &= not self._concavity or self._recovers
+
+    def _adapt(self, evaluation: Evaluation) -> None:
+        """Bring in the costlier means as the run proves to need them."""
+        bundle, dimension = self._bundle, evaluation.x.size
         if self.iterations <= _EQUILIBRATION < dimension and not self._finder.clips:
             self._first_subgradients.append(evaluation.subgradient)
             if self.iterations == _EQUILIBRATION:
