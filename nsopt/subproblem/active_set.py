@@ -23,8 +23,18 @@ def active_set_step(model: Model, step_size: float) -> Step:
     """Improves the model's weights in place."""
     cuts, weights = model.subgradients, model.weights
     gram = cuts @ cuts.T if model.gram is None else model.gram
-    direction, aggregate, error, decrease, inexactness = _step(
-        cuts, gram, model.errors, step_size, model.components, model.count, weights
+    # numba is slower to hand over a new array than numpy is to make one.
+    direction, aggregate = np.zeros(cuts.shape[1]), np.zeros(cuts.shape[1])
+    error, decrease, inexactness = _step(
+        cuts,
+        gram,
+        model.errors,
+        step_size,
+        model.components,
+        model.count,
+        weights,
+        direction,
+        aggregate,
     )
     return Step(direction, weights, aggregate, error, decrease, inexactness)
 
@@ -38,17 +48,17 @@ def _step(
     component: Indices,
     count: int,
     weights: Array,
-) -> tuple[Array, Array, float, float, float]:
+    direction: Array,
+    aggregate: Array,
+) -> tuple[float, float, float]:
     solved = solve_dual(gram, errors, step_size, component, count, weights)
-    size = cuts.shape[1]
-    direction, aggregate = np.zeros(size), np.zeros(size)
     for row in range(len(weights)):
         if weights[row]:
             add_multiple(aggregate, weights[row], cuts[row])
     add_multiple(direction, -step_size, aggregate)
     error = dot(weights, errors, len(weights))
-    decrease = error - dot(direction, aggregate, size)
-    return direction, aggregate, error, decrease, 0.0 if solved and decrease < np.inf else np.inf
+    decrease = error - dot(direction, aggregate, len(direction))
+    return error, decrease, 0.0 if solved and decrease < np.inf else np.inf
 
 
 @jit(fastmath=FAST)
@@ -73,8 +83,8 @@ def solve_dual(
     rows = len(errors)
     factor = np.empty((rows, rows))
     active, size = np.empty(rows, np.int64), ZERO
-    lengths, slopes, change = np.empty(rows), np.empty(rows), np.empty(rows)
-    levels = np.empty(count)
+    scratch = np.empty((4, rows))
+    lengths, slopes, change, levels = scratch[0], scratch[1], scratch[2], scratch[3, :count]
     spread, depth = 0.0, 1e-200
     for row in range(rows):
         lengths[row] = np.sqrt(gram[row, row])
@@ -85,10 +95,9 @@ def solve_dual(
         if weights[row] > 0:
             _append(factor, gram, component, lift, active, size, row)
             size += 1
+            slopes[row] = dot(gram[row], weights, rows) + errors[row] / step_size
 
     for _ in range(20 + 10 * rows):
-        for i in range(size):
-            slopes[active[i]] = dot(gram[active[i]], weights, rows) + errors[active[i]] / step_size
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
         if not np.isfinite(dot(change, change, size)):
             return False
@@ -100,6 +109,8 @@ def solve_dual(
         for i in range(size):
             weights[active[i]] = max(weights[active[i]] + length * change[i], 0.0)
             spread += weights[active[i]] * lengths[active[i]]
+            # A full step levels the slopes, and a component's common level does not matter.
+            slopes[active[i]] *= 1 - length
         _normalise(weights, component, levels)
         if blocking >= 0:
             weights[active[blocking]] = 0.0

@@ -59,13 +59,15 @@ class Bundle:
         depth: float,
         drift: float,
         payload: Any,
+        row: int = -1,
     ) -> tuple[int, float, float]:
         """Add the cut taken at `offset` from the centre, `depth` below the centre's value.
 
-        Returns its row, its slope along the offset, and the offset's squared length.
+        Without a `row` it makes room. Returns the row, the cut's slope along the offset, and the
+        offset's squared length.
         """
-        row, patience, is_full = -1, _PATIENCE + self.capacity // 4, self._cuts >= self.capacity
-        if is_full or self._cuts > patience:
+        patience, is_full = _PATIENCE + self.capacity // 4, self._cuts >= self.capacity
+        if row < 0 and (is_full or self._cuts > patience):
             tables = self._slopes, self._gram, self._facts, self.components, self.weights
             row, partner, share = kernels.vacate(*tables, patience, is_full)
             if partner >= 0 and self.payloads[row] is not None:
@@ -74,7 +76,22 @@ class Bundle:
         if row < 0:
             row, self._cuts = self._append(), self._cuts + 1
         self.components[row], self.payloads[row] = component, payload
-        return row, *self._write(row, subgradient, offset, depth, drift)
+        metric = self.metric
+        slope, square = kernels.write_cut(
+            self._slopes,
+            self._gram,
+            self._facts,
+            self.size,
+            row,
+            metric.base,
+            metric.dilations,
+            metric.count,
+            subgradient,
+            offset,
+            depth,
+            drift,
+        )
+        return row, slope, square
 
     def doubt(self, row: int, locality: float) -> None:
         """Give a cut that may be false a least locality, which keeps it from certifying."""
@@ -85,8 +102,7 @@ class Bundle:
         idle = (self.components == FREE) & (self._facts[: self.size, IDLE] > _PATIENCE)
         idle &= self.weights == 0
         row = int(idle.argmax()) if idle.any() else self._append()
-        self.components[row], self.payloads[row] = component, payload
-        self._write(row, subgradient, 0 * subgradient, float(error), 0.0)
+        self.add_cut(subgradient, component, 0 * subgradient, float(error), 0.0, payload, row)
         self._facts[row, ESTIMATED] = 0
 
     def compare(
@@ -133,25 +149,6 @@ class Bundle:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._use(self.size)  # pickling turns views into copies
-
-    def _write(
-        self, row: int, subgradient: Array, offset: Array, depth: float, drift: float
-    ) -> tuple[float, float]:
-        metric = self.metric
-        return kernels.write_cut(
-            self._slopes,
-            self._gram,
-            self._facts,
-            self.size,
-            row,
-            metric.base,
-            metric.dilations,
-            metric.count,
-            subgradient,
-            offset,
-            depth,
-            drift,
-        )
 
     def _refresh_gram(self) -> None:
         gram = self._gram[: self.size, : self.size] = self.scaled @ self.scaled.T

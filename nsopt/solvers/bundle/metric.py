@@ -39,7 +39,9 @@ class Metric:
 
     def unscale(self, step: Array) -> Array:
         """`B z`: a step in x."""
-        return _unscale(self.base, self.dilations, self.count, step)
+        direction = np.empty(len(step))
+        _unscale(self.base, self.dilations, self.count, step, direction)
+        return direction
 
     def fold(self) -> bool:
         """Fold the recent dilations into the base. Returns whether that changed B."""
@@ -95,13 +97,12 @@ def scale(base: Array, dilations: Array, count: int, subgradient: Array, scaled:
 
 
 @jit(fastmath=FAST)
-def _unscale(base: Array, dilations: Array, count: int, scaled: Array) -> Array:
+def _unscale(base: Array, dilations: Array, count: int, scaled: Array, direction: Array) -> None:
     size, step = len(scaled), scaled.copy()
     for k in range(count - 1, -1, -1):
         add_multiple(step, -dilations[k, size] * dot(dilations[k], step, size), dilations[k])
     if len(base) > 1:
-        product: Array = np.dot(base, step)
-        return product
-    for i in range(size):
-        step[i] *= base[0, i]
-    return step
+        np.dot(base, step, direction)
+    else:
+        for i in range(size):
+            direction[i] = base[0, i] * step[i]

@@ -21,7 +21,7 @@ class ProgressWatch:
         tolerance: float,
     ) -> None:
         gaps = centre.gap + trial.gap
-        if abs(self._value - centre.value) > max(tolerance, 10 * gaps) / 100:
+        if abs(self._value - centre.value) > tolerance / 100 + gaps / 10:
             self._restart(centre)
             return
         self._steps += 1

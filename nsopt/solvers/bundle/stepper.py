@@ -162,7 +162,8 @@ class BundleStepper(Stepper):
         if penalty:
             change += changes[-1]
         # The centre's gap is in every prediction, and no step can be sure to gain it.
-        achieved = -change / max(predicted - centre.gap, predicted / 100) if predicted else 0.0
+        expected = max(predicted - centre.gap, predicted / 100) if centre.gap else predicted
+        achieved = -change / expected if expected else 0.0
         # The last digits of a violation are worth less than the rounding of the value.
         mends = (
             penalty and trial.violation < centre.violation / 2 and change <= self._tolerance / 100

@@ -72,11 +72,11 @@ class VariableMetricStepper(BundleStepper):
             aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.scaled
         if self._penalty and evaluation.normals is not None:
             pull = self._penalty.multipliers() @ evaluation.normals
-        in_use = np.count_nonzero(step.weights)
         outcome = self._absorb(evaluation, step.decrease)
         self.iterations += 1
         self._step_size *= self._step_factor(outcome)
-        if not self._finder.clips and (outcome.achieved <= SERIOUS or in_use >= _FEW_CUTS):
+        suffices = outcome.achieved > SERIOUS and np.count_nonzero(step.weights) < _FEW_CUTS
+        if not suffices and not self._finder.clips:
             scaled = outcome.scaled if pull is None else outcome.scaled + bundle.metric.scale(pull)
             bundle.dilate(scaled, aggregate, step.direction, step_size)
         if self._trusts_cuts:
@@ -135,14 +135,16 @@ class VariableMetricStepper(BundleStepper):
         return not certify_cut(self._task, self._centre, aggregate, self._step.error).holds
 
     def _step_factor(self, outcome: Outcome) -> float:
-        # The share of the predicted decrease that a longer step would add to.
-        pull = self._step.decrease - self._step.error
-        pull /= pull + max(self._step.error - self._centre.gap, 0) or 1
         if not outcome.informative:
             return 0.25
         if outcome.achieved < -5:  # once stretched, it is for the metric to shorten the steps
             return 1.0 if self._stretches > 2 else 0.5
-        if outcome.achieved <= SERIOUS or pull < 0.02:
+        if outcome.achieved <= SERIOUS:
+            return 1.0
+        # The share of the predicted decrease that a longer step would add to.
+        pull = self._step.decrease - self._step.error
+        pull /= pull + max(self._step.error - self._centre.gap, 0) or 1
+        if pull < 0.02:
             return 1.0
         self._largest_step_size = max(self._largest_step_size, self._step_size)
         # The minimum of the parabola through the centre, the predicted slope and the trial.
