@@ -138,6 +138,15 @@ def test_a_warm_start_from_another_function_does_not_mislead(seed):
     assert result.fun == pytest.approx(new.optimum, rel=1e-6)
 
 
+def test_a_warm_run_that_ends_early_still_has_a_payload():
+    problem = Covering()
+    first = nsopt.maximize(problem.dual, problem.start, **NONNEGATIVE)
+    early = nsopt.maximize(
+        problem.dual, first.x, warm_start=first, max_evaluations=3, **NONNEGATIVE
+    )
+    assert_array_equal(early.payload, problem.dual(first.x)[2])
+
+
 def test_misuse_names_its_cause():
     problem = Covering()
     with pytest.raises(ValueError, match="cannot honour payloads"):

@@ -44,4 +44,4 @@ class WarmStepper(Stepper):
         return self._stepper.certificate() if self._stepper else None
 
     def findings(self) -> dict[str, Any]:
-        return self._stepper.findings() if self._stepper else {}
+        return (self._stepper or self._begin(self._task)).findings()
