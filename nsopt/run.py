@@ -28,6 +28,7 @@ _MOST_STEPS_BACK = 100
 _FAR_AWAY = 1e20  # times the start's own length scale
 _BOTTOMLESS = 1e100  # times the start's value
 _TIGHTEST_TOL = 1e-16
+_ROUNDING = 1e-12
 _COMPILING_POINTS = 3
 
 
@@ -180,6 +181,8 @@ class Run:
             self._steps_back = 0
             if self._rank(evaluation) < self._best_rank or self._stepper.asked_for_minimum:
                 self._keep(evaluation)
+            elif self._has_run_off(evaluation):
+                self._status = Status.UNBOUNDED
             self._stepper.tell(evaluation)
         self._budget.points += 1
         if self._settings.history:
@@ -220,6 +223,13 @@ class Run:
             self._status = Status.TARGET_REACHED
         elif best.value < self._floor or dnrm2(best.x) > self._horizon:
             self._status = Status.UNBOUNDED
+
+    def _has_run_off(self, point: Evaluation) -> bool:
+        """Far away, rounding alone breaks a nonlinear constraint by more than its tolerance."""
+        if point.normals is None or point.excesses is None or dnrm2(point.x) <= self._horizon:
+            return False
+        rounding = _ROUNDING * np.abs(point.normals) @ np.abs(point.x)
+        return point.value < self._best.value and bool((point.excesses <= rounding).all())
 
     def _advance(self, stepper: Stepper) -> None:
         """Get the next trial point, or end the run."""

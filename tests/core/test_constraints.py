@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 from scipy.sparse import csr_matrix, eye_array
 
@@ -275,3 +276,33 @@ def test_hard_starts_are_not_taken_for_infeasibility(fun, constraint, x0, optimu
     result = nsopt.minimize(fun, x0, jac=True, constraints=NonlinearConstraint(*constraint))
     assert result.success
     assert result.fun == pytest.approx(optimum, abs=1e-6)
+
+
+def test_many_active_inequalities_do_not_lower_the_penalty():
+    slopes = np.random.default_rng(2).normal(size=(30, 2))
+    discs = NonlinearConstraint(
+        lambda x: (x * x).sum(axis=1), -np.inf, 1, jac=lambda x: block_diag(*2 * x)
+    )
+    result = nsopt.minimize(linear(slopes), np.ones((30, 2)), jac=True, constraints=discs)
+    assert result.success
+    assert result.nfev < 150
+    assert result.fun == pytest.approx(-np.linalg.norm(slopes, axis=1).sum(), rel=1e-6)
+
+
+def test_a_concave_function_does_not_run_away_from_orthonormal_columns():
+    matrix = np.random.default_rng(0).normal(size=(6, 6))
+    matrix += matrix.T
+    result = nsopt.minimize(
+        lambda x: (np.vdot(x, matrix @ x), 2 * matrix @ x),
+        10 * np.random.default_rng(1).normal(size=(6, 2)),
+        jac=True,
+        constraints={"type": "eq", "fun": lambda x: (x.T @ x - np.eye(2))[np.triu_indices(2)]},
+    )
+    assert result.success
+    assert result.fun == pytest.approx(np.linalg.eigvalsh(matrix)[:2].sum(), rel=1e-6)
+
+
+def test_a_function_that_is_unbounded_along_a_nonlinear_equality():
+    line = NonlinearConstraint(lambda x: x[0] - 3 * x[1], 0.1, 0.1, jac=lambda x: [1, -3])
+    result = nsopt.minimize(linear([-1, 0]), [0, 1], jac=True, constraints=line)
+    assert result.status is Status.UNBOUNDED

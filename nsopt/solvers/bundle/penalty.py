@@ -9,6 +9,7 @@ ways.
 
 import numpy as np
 
+from nsopt.constraints import Constraints
 from nsopt.solver import Answer, Evaluation
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.validation import Array
@@ -20,7 +21,7 @@ _HOPELESS = 1e12  # times the first weight
 class Penalty:
     """A cut's payload holds its constraint's share, so the aggregate's holds the multipliers."""
 
-    def __init__(self, start: Evaluation, bundle: Bundle) -> None:
+    def __init__(self, start: Evaluation, bundle: Bundle, constraints: Constraints) -> None:
         assert start.normals is not None
         assert start.excesses is not None
         # A constraint that is flat at the start is measured by how far it is from its limit.
@@ -29,6 +30,7 @@ class Penalty:
         self._scales: Array = np.where(lengths > 0, lengths, 1.0)
         self._weight = float(np.linalg.norm(start.subgradient)) or 1.0
         self._least, self._most = self._weight / _HOPELESS, self._weight * _HOPELESS
+        self._has_equalities = any((c.lower == c.upper).any() for c in constraints.nonlinear)
         self._bundle, self._component = bundle, bundle.count - 1
         bundle.add_exact(0 * start.x, self._component, self.value(start), {})
 
@@ -87,9 +89,10 @@ class Penalty:
         bundle = self._bundle
         rows = bundle.components == self._component
         weights, normals = bundle.weights[rows], bundle.subgradients[rows]
-        gross = weights @ np.linalg.norm(normals, axis=1)
-        # The two sides of an equality cancel, and only what is left holds the objective back.
-        used = (1 - weights[0]) * np.linalg.norm(weights @ normals) / gross if gross else 0.0
+        used = 1 - weights[0]
+        if self._has_equalities and (gross := weights @ np.linalg.norm(normals, axis=1)):
+            # The two sides of an equality cancel, and only what is left holds the objective back.
+            used *= np.linalg.norm(weights @ normals) / gross
         if used > 0.8 and gain < decrease / 2 and self._weight < self._most:
             self._multiply(2)
         elif may_lower and used < 0.1 and weights[0] < 0.5 and self._weight > self._least:
@@ -97,6 +100,12 @@ class Penalty:
         else:
             return False
         return True
+
+    def outweigh(self, ratio: float) -> bool:
+        """Raise the weight above a fall in value that was `ratio` times the penalty's rise."""
+        if is_hopeful := self._weight < self._most:
+            self._multiply(2 * min(ratio, 1e3))
+        return is_hopeful
 
     def escalate(self) -> bool:
         """The minimum is infeasible: raise the weight for good, unless that is hopeless."""

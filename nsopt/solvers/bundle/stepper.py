@@ -56,7 +56,9 @@ class BundleStepper(Stepper):
             capacity,
             Metric(np.ones(start.x.size), memory),
         )
-        self._penalty = Penalty(start, bundle) if constrained else None
+        self._penalty = (
+            Penalty(start, bundle, task.constraints) if task.constraints and constrained else None
+        )
         self._finder = DirectionFinder(bundle, task.constraints, backend, cvxpy_solver)
         self._step_size = first_step_size(start)
         self._concavity = 0.0
@@ -160,6 +162,10 @@ class BundleStepper(Stepper):
         levels = self._levels_at(trial)
         changes = list(map(sub, levels, self._levels))
         if penalty:
+            # A concave function can fall faster than any fixed penalty rises, and run away.
+            if predicted < changes[-1] < -change and penalty.outweigh(-change / changes[-1]):
+                self._levels, levels = self._levels_at(centre), self._levels_at(trial)
+                changes[-1] = levels[-1] - self._levels[-1]
             change += changes[-1]
         # The centre's gap is in every prediction, and no step can be sure to gain it.
         expected = max(predicted - centre.gap, predicted / 100) if centre.gap else predicted
