@@ -34,6 +34,12 @@ class DirectionFinder:
         self.clips = bool(region and region.has_bounds and region.dimension > FEW_VARIABLES)
         self._last: Step | None = None
 
+    @property
+    def clipped(self) -> int:
+        """How many variables the last step clipped."""
+        normal = self._last.normal if self._last else None
+        return 0 if normal is None else int(np.count_nonzero(normal))
+
     def find(
         self, centre: Array, step_size: float, locality_weights: tuple[float, float]
     ) -> tuple[Step, Array]:

@@ -30,6 +30,7 @@ _DRIFT_WEIGHT = 0.003
 _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
+_MOST_BOUND_ROWS = 800  # the metric needs a row for each active bound, at a cubic cost
 _STRETCH = 100.0
 _MOST_STRETCHES = 30
 _LONG_RUN_GROWTH = 0.5
@@ -168,7 +169,8 @@ class VariableMetricStepper(BundleStepper):
             if self.iterations == _EQUILIBRATION:
                 self._equilibrate()
         if self._finder.clips and not self._memory:
-            self._finder.clips = self.iterations < _CLIPPING_ITERATIONS and self._stretches <= 5
+            is_slow = self.iterations >= _CLIPPING_ITERATIONS or self._stretches > 5
+            self._finder.clips = not is_slow or self._finder.clipped > _MOST_BOUND_ROWS
         if self.iterations % (8 * dimension + 100) == 0:
             bundle.capacity = min(2 * bundle.capacity, self._full_size)
 
