@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from nsopt.cli.options import Reading
 from nsopt.cli.tables import numerals, read_table, sources
+from nsopt.cli.tables.header import Header
 
 HEADER = ["site", "air_temp", "income"]
 ROWS = [["a", -1.5, 1200], ["b", 2.25, 3400], ["c", 0.1234567890123, 56000]]
@@ -188,3 +189,17 @@ def test_standard_input(cli, form):
     data = SAME[form].encode() if form == "clean" else SAME[form]
     assert cli("median - --columns income --json", stdin=data).json["median"] == {"income": 3400}
     assert not list(Path().iterdir())
+
+
+def test_a_list_of_columns_may_hold_names_with_commas():
+    header = Header(["area", "rent", "rent, net", "a,b,c"], unnamed=set())
+    assert header.find_all(["a,b,c,Rent, net,area,rent"]) == ["a,b,c", "rent, net", "area", "rent"]
+    assert header.choose(None, ["rent, net,area"], taken=[]) == ["rent", "a,b,c"]
+
+
+def test_totals_of_a_column_that_is_not_used_are_skipped(tmp_path):
+    path = tmp_path / "rents.csv"
+    path.write_text("flat,area,rent\na,30,500\nb,50,700\nc,80,900\nTotal,,2100\n")
+    data = read_table(path, Reading()).numbers(["area"])
+    assert data.values.tolist() == [[30], [50], [80]]
+    assert data.skipped == []

@@ -81,7 +81,8 @@ def ends_in_totals(values: Array, last_texts: list[str], rows: Rows) -> bool:
     telling = (np.abs(last) > 0) & (np.count_nonzero(above, axis=0) > 1)
     sums = np.sum(above, axis=0, where=~np.isnan(above))
     adds_up = telling & np.isclose(last, sums, rtol=1e-4, atol=0)
-    if says_so and adds_up.any():
+    # With no number in these columns, its totals are of others.
+    if says_so and (adds_up.any() or np.isnan(last).all()):
         note(f"Skipped row {rows[-1]}, which holds totals.")
         return True
     if says_so or (len(above) >= _LEAST_SUMMED and adds_up.any() and adds_up[telling].all()):

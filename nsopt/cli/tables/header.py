@@ -62,9 +62,17 @@ class Header:
         return names
 
     def _split(self, lists: Iterable[str]) -> list[str]:
-        """A name that holds a comma itself stays whole."""
-        parts = ([text] if _folded(text) in self._spellings else text.split(",") for text in lists)
-        return [name for part in parts for name in part]
+        """A name that holds a comma itself stays whole: the longest one that fits is taken."""
+        longest = 1 + max(name.count(",") for name in self.names)
+        names = []
+        for text in lists:
+            parts = text.split(",")
+            while parts:
+                joined = (",".join(parts[:count]) for count in range(longest, 1, -1))
+                name = next((each for each in joined if _folded(each) in self._spellings), parts[0])
+                names.append(name)
+                del parts[: 1 + name.count(",")]
+        return names
 
     def _overview(self) -> str:
         return f"The table has {listing(self.names, 30)}."
