@@ -46,6 +46,8 @@ def solve(
     """
     if not isinstance(problem, Problem):
         raise TypeError(f"solve needs a nsopt.Problem, as make_problem gives, not {problem!r:.80}")
+    if "maximize" in options:
+        raise TypeError("solve only minimises. Use nsopt.maximize(problem.oracle, x0, jac=True).")
     check_count("starts", starts)
     if method is None:
         is_constrained = any(options.get(name) is not None for name in _CONSTRAINING)

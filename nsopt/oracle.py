@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,9 @@ class Oracle:
     jac: Jac = None
     args: Any = ()
     bounds: tuple[Array, Array] | None = None
+    #: The calls of `fun` so far beyond `calls_per_point`.
+    extra_calls: int = field(default=0, init=False)
+    _widening: float = field(default=0.0, init=False)
 
     def __post_init__(self) -> None:
         if not callable(self.fun):
@@ -47,11 +50,22 @@ class Oracle:
         """The items of an `Answer` at `x`, which `fun` may overwrite."""
         if self.jac is True:
             return self.vector_answer(x)
-        value = read_value(self.fun(x.copy(), *self.args))
+        raw = self.fun(x.copy(), *self.args)
+        value = read_value(raw)
+        if not np.isfinite(value):  # outside its domain a jac may raise, and is not needed
+            return value, None
         if callable(self.jac):
-            # Outside its domain a function's jac may raise, and its answer is not needed.
-            return value, self.jac(x, *self.args) if np.isfinite(value) else None
-        return value, self._differences(x, np.array([value]))[0]
+            return value, self.jac(x, *self.args)
+        is_first = not self._widening
+        self._widening = self._widening or (1e4 if np.asarray(raw).dtype == np.float32 else 1.0)
+        slopes = self._differences(x, np.array([value]), self._widening)[0]
+        # Zeros at the start would pass for a minimum, but may be the rounding of a large value.
+        for widening in (1e3, 1e6) if is_first and not slopes.any() else ():
+            self.extra_calls += self.calls_per_point(x.size) - 1
+            if (slopes := self._differences(x, np.array([value]), widening)[0]).any():
+                self._widening = widening
+                break
+        return value, slopes
 
     def vector_answer(self, x: Array) -> Sequence[Any]:
         """The values and the Jacobian of a function that may have several values."""
@@ -72,12 +86,12 @@ class Oracle:
     def _values(self, x: Array) -> Array:
         return real_array("The function's value", self.fun(x, *self.args)).ravel()
 
-    @np.errstate(invalid="ignore")  # infinite values give NaN, from which the solver steps back
-    def _differences(self, x: Array, values: Array) -> Array:
+    @np.errstate(invalid="ignore", over="ignore")  # the solver steps back from what they give
+    def _differences(self, x: Array, values: Array, widening: float = 1.0) -> Array:
         """scipy's steps, turned or shortened where a bound is in the way."""
         flat = x.ravel()
         lower, upper = self.bounds or np.outer([-np.inf, np.inf], np.ones(x.size))
-        steps = _STEPS[str(self.jac)] * np.maximum(1, np.abs(flat))
+        steps = widening * _STEPS[str(self.jac)] * np.maximum(1, np.abs(flat))
         ahead, behind = np.minimum(flat + steps, upper), np.maximum(flat - steps, lower)
         if self.jac == "2-point":
             room = (ahead == flat + steps) & (behind == flat - steps)

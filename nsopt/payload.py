@@ -22,6 +22,18 @@ def read_payload(payload: Any) -> Any:
     return array
 
 
+def check_alike(first: Any, payload: Any) -> None:
+    """Require two payloads that can be added."""
+    if isinstance(first, dict) and isinstance(payload, dict):
+        for key in first.keys() & payload.keys():
+            check_alike(first[key], payload[key])
+    elif isinstance(first, tuple) and isinstance(payload, tuple) and len(first) == len(payload):
+        for pair in zip(first, payload, strict=True):
+            check_alike(*pair)
+    elif getattr(first, "shape", "dict or tuple") != getattr(payload, "shape", None):
+        raise ValueError(f"Payloads must share one shape, unlike {first!r:.60} and {payload!r:.60}")
+
+
 def combine(weights: Iterable[float], payloads: Sequence[Any]) -> Any:
     """`sum(weight * payload)`, item by item. A key that a dict lacks counts as 0 there."""
     pairs = list(zip(weights, payloads, strict=True))
@@ -35,8 +47,4 @@ def combine(weights: Iterable[float], payloads: Sequence[Any]) -> Any:
     if isinstance(first, tuple):
         shares = [weight for weight, _ in pairs]
         return tuple(combine(shares, items) for items in zip(*payloads, strict=True))
-    if shapes := {payload.shape for payload in payloads} - {first.shape}:
-        raise ValueError(
-            f"Payloads must share one shape, but have {first.shape} and {shapes.pop()}"
-        )
     return sum(np.float64(weight) * payload for weight, payload in pairs)

@@ -9,12 +9,14 @@ from scipy.linalg.blas import ddot
 
 from nsopt.constraints import Constraints
 from nsopt.oracle import NotFiniteError, read_value
-from nsopt.payload import read_payload
+from nsopt.payload import check_alike, read_payload
 from nsopt.solver import Answer, Evaluation
 from nsopt.validation import Array, check_number, real_array
 
 # Each model costs a row in every subproblem, so the terms of a longer sum share models.
 _MOST_PARTS = 64
+#: Beyond this and its inverse, squares overflow or vanish.
+LARGEST = 1e150
 
 
 class Reader:
@@ -26,11 +28,14 @@ class Reader:
         self._shape, self._size = shape, math.prod(shape)
         self._sign = sign
         self._constraints = constraints
+        self._first_payload: list[Any] = []
         self._layout: tuple[int, bool] | None = None
 
     def read(self, x: Array, answer: Sequence[Any], is_sum: bool) -> Evaluation:
         """`answer` is an oracle's or, for a sum, a list of such."""
         if is_sum:
+            if not all(isinstance(term, tuple | list) for term in answer):
+                raise ValueError("Each term of a sum must answer with (value, subgradient)")
             terms = [self._read_answer(*term) for term in answer]
             whole, share = _total(terms), math.ceil(len(terms) / _MOST_PARTS)
             parts = [_total(terms[first : first + share]) for first in range(0, len(terms), share)]
@@ -42,6 +47,9 @@ class Reader:
             if self._layout:
                 raise ValueError("The number of answers, and whether they have payloads, changed")
             self._layout = layout
+        if whole.payload is not None:
+            self._first_payload = self._first_payload or [whole.payload]
+            check_alike(self._first_payload[0], whole.payload)
         evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts, whole.gap)
         if self._constraints:
             self._add_constraints(evaluation, self._constraints)
@@ -51,8 +59,10 @@ class Reader:
         self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0
     ) -> Answer:
         value = value if type(value) is float else read_value(value)
-        if not math.isfinite(value):
-            raise NotFiniteError(f"The function's value is {value}")
+        if not abs(value) < LARGEST:
+            raise NotFiniteError(
+                f"The function's value is {value}, which is not below {LARGEST:g},"
+            )
         slope = self._read_subgradient(subgradient)
         if not math.isfinite(ddot(slope, slope)):
             raise NotFiniteError("The subgradient is NaN, infinite or above 1e150")

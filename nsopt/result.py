@@ -57,7 +57,8 @@ _MESSAGES = {
     ),
     Status.INFEASIBLE: (
         "No point was found that satisfies the constraints. Check that they do not contradict "
-        "each other. If they are nonconvex, try another start; if result.violation is only "
+        "each other, and their Jacobians. If they are nonconvex,"
+        " try another start; if result.violation is only "
         "their rounding, raise constraint_tol."
     ),
     Status.INEXACT: (
@@ -108,7 +109,8 @@ class Result(OptimizeResult):
         status: Why the run ended.
         message: The status in words, with its remedy.
         nit: The number of iterations.
-        nfev: The number of calls of the function, those for differences included.
+        nfev: The number of calls of the function, those for differences included. For a sum,
+            those of one term.
         certificate: The evidence of stationarity, or None before there is any.
         violation: The largest breach of a bound or constraint at `x`.
         multipliers: With constraints, an array for each, in the order given. They are positive at

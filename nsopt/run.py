@@ -18,12 +18,13 @@ from nsopt.constraints import read_constraints
 from nsopt.oracle import NotFiniteError
 from nsopt.problem import Problem
 from nsopt.progress import progress_display
-from nsopt.reader import Reader
+from nsopt.reader import LARGEST, Reader
 from nsopt.result import Certificate, Result, Status
 from nsopt.settings import split_options
 from nsopt.solver import Evaluation, Solver, Stepper, Task
 from nsopt.validation import Array, finite_array
 
+_MOST_VARIABLES = 5_000_000  # which take about 20 GB
 _MOST_STEPS_BACK = 100
 _FAR_AWAY = 1e20  # times the start's own length scale
 _BOTTOMLESS = 1e100  # times the start's value
@@ -53,6 +54,8 @@ class Run:
         **options: Any,
     ) -> None:
         start = finite_array("x0", x0)
+        if start.size > _MOST_VARIABLES or np.abs(start).max() >= LARGEST:
+            raise ValueError(f"x0 may have {_MOST_VARIABLES:,} entries, each below {LARGEST:g}")
         self._solver, settings = split_options(method, options)
         self._settings, self._problem, self._shape = settings, problem, start.shape
         if settings.warm_start and settings.warm_start.x.size != start.size:
@@ -136,19 +139,24 @@ class Run:
 
         An exception, or Ctrl-C, passes through with the result so far as its `nsopt_result`.
         """
-        self._budget.calls_per_point = calls_per_point
+        if calls_per_point > (self._settings.max_evaluations or math.inf):
+            raise ValueError(f"max_evaluations is below the {calls_per_point} calls of one point")
+        self._budget.calls_per_point, answer = calls_per_point, None
         try:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
-                    self._take(oracle(self._trial.reshape(self._shape).copy()), is_sum)
+                    answer = oracle(self._trial.reshape(self._shape).copy())
+                    self._take(answer, is_sum)
+                    answer = None
                     if show:
                         show(self._budget.calls, self._sign * self._best.value)
         except BaseException as error:
             if self._stepper is not None:
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self._status = Status.INTERRUPTED if interrupted else Status.ORACLE_ERROR
-                # The stepper may have been cut short in mid-update.
-                iterations, self._stepper = self._stepper.iterations, None
+                iterations = self._stepper.iterations
+                if answer is not None:  # the stepper may have been cut short in mid-update
+                    self._stepper = None
                 vars(error)["nsopt_result"] = result = self.result()
                 result.nit = iterations
                 error.add_note("The best point so far is in this exception's nsopt_result.")
@@ -179,7 +187,10 @@ class Run:
             self._stepper = self._start(evaluation)
         else:
             self._steps_back = 0
-            if self._rank(evaluation) < self._best_rank or self._stepper.asked_for_minimum:
+            if self._rank(evaluation) < self._best_rank or (
+                self._stepper.asked_for_minimum
+                and math.isclose(evaluation.value, self._best.value, rel_tol=_ROUNDING)
+            ):
                 self._keep(evaluation)
             elif self._has_run_off(evaluation):
                 self._status = Status.UNBOUNDED
@@ -194,6 +205,8 @@ class Run:
         if start.parts[0].payload is not None:
             self._require({"payloads"})
         slope = float(np.linalg.norm(start.subgradient))
+        if slope < 1 / LARGEST and start.subgradient.any():
+            raise ValueError(f"The subgradient at x0 is below {1 / LARGEST:g}. Scale the function.")
         reach = 1 + float(np.linalg.norm(start.x)) + (abs(start.value) / slope if slope else 0)
         self._horizon = _FAR_AWAY * reach
         self._floor = -_BOTTOMLESS * (1 + abs(start.value))

@@ -98,8 +98,8 @@ class Task:
         size, fall = abs(point.value), abs(self.start.value - point.value)
         rounding = 8 * _EPSILON * float(np.abs(point.subgradient).dot(np.abs(point.x)))
         wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
-        if not wanted and not point.subgradient.any():  # such as 0 in a feasibility problem
-            return self.tol
+        if not wanted:  # a start at a value of 0, as in a feasibility problem
+            wanted = self.tol * (1e-5 * float(np.abs(point.subgradient).max()) or 1.0)
         return max(wanted, min(rounding, 1e3 * self.tol * (1 + size)))
 
 

@@ -26,7 +26,7 @@ class BFGSStepper(Stepper):
     def __init__(
         self, task: Task, memory: int | None = None, step_size: float | None = None
     ) -> None:
-        dimension, step_size = task.start.x.size, step_size or first_step_size(task.start)
+        dimension, step_size = task.start.x.size, step_size or first_step_size(task)
         self._task = task
         self._inverse: _FullInverse | _LimitedInverse = (
             _FullInverse(dimension, step_size)
@@ -90,7 +90,10 @@ class BFGSStepper(Stepper):
         task, centre = self._task, self._centre
         radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre)
         near = [centre, *(cut for cut in self._recent if np.linalg.norm(cut.x - centre.x) < radius)]
-        errors = [centre.value - cut.value - cut.subgradient @ (centre.x - cut.x) for cut in near]
+        errors = [
+            centre.value - cut.value + cut.gap - cut.subgradient @ (centre.x - cut.x)
+            for cut in near
+        ]
         model = Model(
             np.array([cut.subgradient for cut in near]),
             np.abs(errors),
@@ -98,8 +101,6 @@ class BFGSStepper(Stepper):
             1,
             np.eye(1, len(near))[0],
         )
-        if not tolerance:
-            return certify_cut(task, centre, centre.subgradient, 0.0)
         step = SubproblemSolver("active-set").solve(model, radius**2 / tolerance, tolerance)
         return certify_cut(task, centre, step.subgradient, step.error)
 

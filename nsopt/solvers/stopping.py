@@ -1,4 +1,4 @@
-"""The certificate that an aggregate cut gives."""
+"""A run's length scale, and the certificate that an aggregate cut gives within it."""
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from nsopt.validation import Array
 
 def certified_radius(task: Task, x: Array) -> float:
     """A hundredth of the problem's length scale, read from where the run is and where it began."""
-    scale = max(np.linalg.norm(x), np.linalg.norm(x - task.start.x))
-    return 0.01 * float(scale or 1.0)
+    lengths = np.linalg.norm([x, x - task.start.x], axis=1)
+    return 0.01 * max(float(lengths.max()), first_step_length(task))
 
 
 def certify_cut(task: Task, centre: Evaluation, subgradient: Array, error: float) -> Certificate:
@@ -20,13 +20,19 @@ def certify_cut(task: Task, centre: Evaluation, subgradient: Array, error: float
     return Certificate(norm, error, gap, task.value_tolerance(centre))
 
 
-def first_step_length(start: Evaluation) -> float:
-    """A share of the start's distance from 0 or, failing that, of the way to a value of 0."""
+def first_step_length(task: Task) -> float:
+    """A share of the start's distance from 0 or, failing that, of the way to a value of 0.
+
+    A start such as 1e-12 says nothing of the scale, so the step must also promise a decrease far
+    above the tolerance.
+    """
+    start = task.start
     slope = float(np.linalg.norm(start.subgradient))
     to_zero = abs(start.value) / slope if slope else 0.0
-    return 0.3 * float(np.linalg.norm(start.x)) or 0.1 * to_zero or 1.0
+    usual = 0.3 * float(np.linalg.norm(start.x)) or 0.1 * to_zero or 1.0
+    return max(usual, min(1e4 * task.tol, 1) * to_zero, 1e-8)
 
 
-def first_step_size(start: Evaluation) -> float:
+def first_step_size(task: Task) -> float:
     """The multiple of the subgradient that makes the first step."""
-    return first_step_length(start) / (float(np.linalg.norm(start.subgradient)) or 1.0)
+    return first_step_length(task) / (float(np.linalg.norm(task.start.subgradient)) or 1.0)

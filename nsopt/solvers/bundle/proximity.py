@@ -41,9 +41,8 @@ class ProximityStepper(BundleStepper):
         self._variation = np.inf
 
     def ask(self) -> Array | Status:
-        if self._fraction == 1 and (status := self._plan()) is not None:
-            return status
-        return self._trial(self._fraction)
+        status = self._plan() if self._fraction == 1 else Status.RUNNING
+        return self._trial(self._fraction) if status is Status.RUNNING else status
 
     def tell(self, evaluation: Evaluation) -> None:
         outcome = self._absorb(evaluation, self._fraction * self._step.decrease)
@@ -71,7 +70,7 @@ class ProximityStepper(BundleStepper):
             return self._given_weight, 0.0
         return max(self._concavity, self._least_weight), 0.0
 
-    def _plan(self) -> Status | None:
+    def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
         for _ in range(50):
             step = self._solve()
@@ -82,12 +81,12 @@ class ProximityStepper(BundleStepper):
             if self._certificate.holds:
                 if self._needs_confirming():
                     continue
-                if (verdict := self._at_minimum()) is not False:
-                    return None if verdict is True else verdict
+                if (verdict := self._at_minimum()) is not None:
+                    return verdict
             elif step.inexactness > _USABLE:
                 return self._after_failed_subproblem()
             elif step.decrease > self._tolerance / 10:
-                return None
+                return Status.RUNNING
             else:  # nothing is left to gain this near the centre, so look farther
                 self._step_size *= 10
                 self._streak = 0
@@ -101,12 +100,12 @@ class ProximityStepper(BundleStepper):
         self._least_weight = self._tolerance / near**2
         return True
 
-    def _after_failed_subproblem(self) -> Status | None:
+    def _after_failed_subproblem(self) -> Status:
         """A smaller step size makes the subproblem better conditioned."""
         for _ in range(10):
             self._step_size /= 10
             if self._solve().inexactness <= _USABLE:
-                return None
+                return Status.RUNNING
         return Status.STALLED
 
     def _after_serious_step(self, outcome: Outcome, interpolated: float) -> None:

@@ -40,7 +40,12 @@ class Outcome(NamedTuple):
 
 
 class BundleStepper(Stepper):
-    """Subclasses choose the step size and the metric, and say when the centre is a minimum."""
+    """The base of a bundle method, which chooses the step size and says when it is at a minimum.
+
+    A subclass's `ask` sets `_step_size` and calls `_solve` until the step is worth a `_trial`,
+    or passes the decision to `_at_minimum`. Its `tell` calls `_absorb` and learns from the
+    `Outcome`. It also gives `_locality_weights`, `step_back` and `certificate`.
+    """
 
     _step: Step
     _direction: Array
@@ -60,14 +65,14 @@ class BundleStepper(Stepper):
             Penalty(start, bundle, task.constraints) if task.constraints and constrained else None
         )
         self._finder = DirectionFinder(bundle, task.constraints, backend, cvxpy_solver)
-        self._step_size = first_step_size(start)
+        self._step_size = first_step_size(task)
         self._concavity = 0.0
         self._no_offset = np.zeros(start.x.size)
         self._has_moved = False
         self._origins: dict[int, Array] = {}  # by row, where the function's cuts were taken
         self._watch = ProgressWatch(start)
         self._move(start, self._levels_at(start))
-        self._add_cuts(start, self._no_offset, first_step_length(start), 0.0)
+        self._add_cuts(start, self._no_offset, first_step_length(task), 0.0)
         bundle.weights[: bundle.count] = 1  # the first rows are one of each component
         for known in task.known:
             offset = known.x - start.x
@@ -123,20 +128,19 @@ class BundleStepper(Stepper):
                 self._centre.x, self._step_size, weights
             )
 
-    def _at_minimum(self) -> Status | bool:
-        """The penalised function is at its minimum: the reason to stop, or whether to try the step.
-
-        False means that the penalty has changed, and the subproblem must be solved again.
+    def _at_minimum(self) -> Status | None:
+        """The penalised function is at its minimum. Returns the reason to stop, `RUNNING` if the
+        step is worth a trial for feasibility's sake, or None if the subproblem has changed.
         """
         penalty, constraints = self._penalty, self._task.constraints
         if not penalty or not constraints or self._centre.violation <= constraints.tolerance:
             return Status.CONVERGED
         if self._penalty_gain(penalty) > self._levels[-1] / 10:
             self._shorten_to_restoration(penalty)
-            return True
+            return Status.RUNNING
         is_hopeful = penalty.escalate()
         self._levels = self._levels_at(self._centre)
-        return False if is_hopeful else Status.INFEASIBLE
+        return None if is_hopeful else Status.INFEASIBLE
 
     def _shorten_to_restoration(self, penalty: Penalty) -> None:
         """Keep only the part of the step that mends the violation, which the rest would renew."""

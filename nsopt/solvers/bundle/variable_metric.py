@@ -19,7 +19,7 @@ from nsopt.solver import Evaluation, Task
 from nsopt.solvers.bundle.metric import Metric, equilibrating_diagonal
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
-from nsopt.solvers.methods import Auto
+from nsopt.solvers.methods import Auto, ProximityBundle
 from nsopt.solvers.stopping import certify_cut
 from nsopt.subproblem import FREE
 from nsopt.validation import Array
@@ -50,9 +50,13 @@ class VariableMetricStepper(BundleStepper):
         structured = task.constraints or len(start.parts) > 1 or self._recovers
         # A full bundle ends a polyhedral run early, if its old cuts are trusted.
         self._trusts_cuts = bool(structured) and start.excesses is None
-        self._probation = 0  # steps left of it; 0 before it and -1 after
+        self._needs_probation, self._probation = not self._recovers, 0
         super().__init__(
-            task, bundle_size or (full if structured else small), backend, "CLARABEL", self._memory
+            task,
+            bundle_size or (full if structured else small),
+            backend,
+            ProximityBundle.solver,
+            self._memory,
         )
         self._long_run = min(3 * dimension + 20, _CLIPPING_ITERATIONS if structured else math.inf)
         self._first_subgradients = [start.subgradient]
@@ -63,7 +67,7 @@ class VariableMetricStepper(BundleStepper):
 
     def ask(self) -> Array | Status:
         status = self._plan()
-        return self._trial() if status is None else status
+        return self._trial() if status is Status.RUNNING else status
 
     def tell(self, evaluation: Evaluation) -> None:
         step, bundle, step_size = self._step, self._bundle, self._step_size
@@ -96,32 +100,39 @@ class VariableMetricStepper(BundleStepper):
         return Certificate(norm, step.error, error, self._tolerance)
 
     def _locality_weights(self) -> tuple[float, float]:
-        is_trusting = self._trusts_cuts and self._probation <= 0
+        is_trusting = self._trusts_cuts and not self._probation
         return self._concavity, 0.0 if is_trusting else _DRIFT_WEIGHT
 
-    def _plan(self) -> Status | None:
+    def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
         for attempt in range(100):
             step, tolerance = self._solve(), self._tolerance
             self._is_stretched = False
             if step.decrease > tolerance:
-                return None
+                return Status.RUNNING
             if abs(self._stretch_value - self._centre.value) > tolerance:
                 self._stretch_value, self._stretches = self._centre.value, 0
                 self._stretch_goal = _STRETCH * self._largest_step_size
-            if self._step_size >= self._stretch_goal and not self._lacks_plain_certificate():
-                if self._trusts_cuts and not self._probation and not self._recovers:
-                    self._probation = 5 + self.iterations // 10
+            if self._is_stretched_enough() and not self._lacks_plain_certificate():
+                if self._trusts_cuts and self._needs_probation:
+                    self._needs_probation, self._probation = False, 5 + self.iterations // 10
                     continue
                 self._is_stretched = True
-                if (verdict := self._at_minimum()) is not False:
-                    return None if verdict is True else verdict
+                if (verdict := self._at_minimum()) is not None:
+                    return verdict
                 continue
             self._stretches += not attempt
             if self._stretches > _MOST_STRETCHES:
                 break
             self._step_size *= 10
         return Status.STALLED
+
+    def _is_stretched_enough(self) -> bool:
+        """Whether the step is short because the cuts cancel, and not for its step size."""
+        bundle = self._bundle
+        gross = float(bundle.weights @ np.linalg.norm(bundle.scaled, axis=1))
+        uncancelled = self._step_size * gross**2 if gross else math.inf
+        return self._step_size >= self._stretch_goal and uncancelled >= _STRETCH * self._tolerance
 
     def _lacks_plain_certificate(self) -> bool:
         """Whether the aggregate has to be short in x's own units too, and is not.
@@ -156,8 +167,8 @@ class VariableMetricStepper(BundleStepper):
 
     def _review_trust(self) -> None:
         """False cuts can mimic a minimum. A few steps that distrust them show if they did."""
-        if self._probation > 0:
-            self._probation = self._probation - 1 or -1
+        if self._probation:
+            self._probation -= 1
             self._trusts_cuts &= self._centre.value >= self._stretch_value - self._tolerance
         self._trusts_cuts &= not self._concavity or self._recovers
 
