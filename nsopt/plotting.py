@@ -40,9 +40,9 @@ def plot_convergence(
         check_number("optimum", optimum, -np.inf, np.inf, "()")
     reference = _best_value(list(runs.values())) if optimum is None else optimum
     gaps = {label: np.abs(curve - reference) for label, curve in curves.items()}
-    # A gap of 0 has no place on a logarithmic axis, so it is drawn at the least gap there is.
+    # A gap of 0 has no place on a logarithmic axis, so it is drawn a decade below the least gap.
     positive = np.concatenate([gap[gap > 0] for gap in gaps.values()])
-    floor = positive.min() if positive.size else np.spacing(1 + abs(reference))
+    floor = positive.min() / 10 if positive.size else np.spacing(1 + abs(reference))
 
     ax = ax or _new_axes()
     lines = []

@@ -39,9 +39,9 @@ def _parser() -> argparse.ArgumentParser:
         "--solvers",
         nargs="+",
         default=["auto", "textbook-bfgs", "l-bfgs-b"],
-        help="methods of nsopt, METHOD-by-component, textbook-bfgs, l-bfgs-b, pygranso, or "
-        "module:function, called as function(fun, x0, max_seconds=, [bounds=, constraints=]) "
-        "for a scipy OptimizeResult (auto textbook-bfgs l-bfgs-b)",
+        help="methods of nsopt, METHOD@BACKEND, METHOD-by-component, textbook-bfgs, l-bfgs-b, "
+        "pygranso, or module:function, called as function(fun, x0, max_seconds=, [bounds=, "
+        "constraints=]) for a scipy OptimizeResult (auto textbook-bfgs l-bfgs-b)",
     )
     add("--pygranso", metavar="PYTHON", help="add PyGRANSO, run by its environment's interpreter")
     add("--data", type=Path, help="the folder that holds tsplib/ and set-covering/")

@@ -55,8 +55,8 @@ def find(name: str, pygranso_python: str | None) -> Contender:
         return Contender(name, peer.solve, peer.clock)
     if ":" in name:
         return Contender(name.partition(":")[2], resolve_name(name))
-    method = name.removesuffix(_BY_COMPONENT)
-    nsopt.make_solver(method)  # A misspelt name fails now, not in every run.
+    solver, _, backend = name.removesuffix(_BY_COMPONENT).partition("@")
+    method = nsopt.make_solver(solver, **({"backend": backend} if backend else {}))
     solve = partial(nsopt.minimize, jac=True, method=method)
     return Contender(name, solve, by_component=name.endswith(_BY_COMPONENT))
 

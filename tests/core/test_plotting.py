@@ -27,7 +27,7 @@ def test_runs_share_the_best_value_and_keep_their_labels(ax):
     runs = {"_a": result([9, 3], 3), "$b^$": result([9, 2, 1], 1)}
     first, second = nsopt.plot_convergence(runs, ax=ax).lines
     assert first.get_ydata().tolist() == [8, 2]
-    assert second.get_ydata().tolist() == [8, 1, 1]
+    assert second.get_ydata().tolist() == [8, 1, 0.1]
     assert [text.get_text() for text in ax.get_legend().get_texts()] == list(runs)
     ax.figure.draw_without_rendering()
 
