@@ -18,7 +18,8 @@ _BLOCK = 32
 class Metric:
     """B is `base` times the recent dilations. A base of one row stands for a diagonal matrix.
 
-    With a `memory`, the base stays diagonal: of older dilations only their diagonal is kept.
+    With a `memory`, the base stays diagonal: the dilations are forgotten whenever it is full.
+    Keeping their diagonal would freeze the variables of a kink that is not along an axis.
 
     Attributes:
         dilations: A row for each recent one: its unit axis, and then its share.
@@ -44,23 +45,22 @@ class Metric:
         return direction
 
     def fold(self) -> bool:
-        """Fold the recent dilations into the base. Returns whether that changed B."""
-        axes, shares = np.ascontiguousarray(self.dilations[:, :-1]), self.dilations[:, -1]
+        """Fold the recent dilations into the base, or forget them. Returns whether it forgot."""
         self.count = 0
+        if self._limited:
+            return True
+        axes, shares = np.ascontiguousarray(self.dilations[:, :-1]), self.dilations[:, -1]
         # The product of the dilations is I - axesᵀ · mixed.
         triangle = axes @ axes.T
         triangle.flat[:: len(axes) + 1] = 1 / shares
         mixed = dtrsm(1.0, triangle.T, axes.T, side=1, lower=1).T
-        if self._limited:
-            squares = 1 + np.einsum("ki,ki->i", axes, mixed @ mixed.T @ axes - 2 * mixed)
-            self.base *= np.sqrt(np.maximum(squares, 1e-8))
-        elif len(self.base) == 1:
+        if len(self.base) == 1:
             self.base = self.base.T * (np.eye(axes.shape[1]) - axes.T @ mixed)
             self.dilations = self.dilations[:_BLOCK].copy()
         else:  # in place, on the transpose, which is in Fortran's order
             images = self.base @ axes.T
             self.base = dgemm(-1.0, mixed.T, images.T, 1.0, self.base.T, overwrite_c=True).T
-        return self._limited
+        return False
 
 
 def equilibrating_diagonal(subgradients: Array) -> Array | None:

@@ -26,7 +26,7 @@ from nsopt.validation import Array
 
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
 _MEMORY = 50
-_DRIFT_WEIGHT = 0.003
+_DRIFT_WEIGHT, _LIMITED_DRIFT_WEIGHT = 0.003, 0.05
 _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
@@ -41,6 +41,7 @@ class VariableMetricStepper(BundleStepper):
         bundle_size, backend = options.bundle_size, options.backend
         start, dimension = task.start, task.start.x.size
         self._memory = _MEMORY if dimension > _LARGEST_DENSE else None
+        self._drift_weight = _LIMITED_DRIFT_WEIGHT if self._memory else _DRIFT_WEIGHT
         self._recovers = start.parts[0].payload is not None
         # A full bundle holds as many cuts as can meet in a kink, within limits of time and memory.
         full = min(2 * dimension, 1000, 20 + 4_000_000 // dimension) + 30 * len(start.parts)
@@ -101,7 +102,7 @@ class VariableMetricStepper(BundleStepper):
 
     def _locality_weights(self) -> tuple[float, float]:
         is_trusting = self._trusts_cuts and not self._probation
-        return self._concavity, 0.0 if is_trusting else _DRIFT_WEIGHT
+        return self._concavity, 0.0 if is_trusting else self._drift_weight
 
     def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
@@ -129,6 +130,8 @@ class VariableMetricStepper(BundleStepper):
 
     def _is_stretched_enough(self) -> bool:
         """Whether the step is short because the cuts cancel, and not for its step size."""
+        if not self._centre.subgradient.any():
+            return True
         bundle = self._bundle
         gross = float(bundle.weights @ np.linalg.norm(bundle.scaled, axis=1))
         uncancelled = self._step_size * gross**2 if gross else math.inf

@@ -52,6 +52,11 @@ def test_auto_turns_to_limited_memory():
     assert error(problem, nsopt.solve(problem, x0=x0, max_evaluations=1000).fun) <= 1e-4
 
 
+def test_limited_memory_does_not_freeze_the_variables_of_a_curved_kink():
+    problem = nsopt.make_problem("chained-crescent-2", n=2500)
+    assert nsopt.solve(problem, target=1e-4, max_evaluations=2000).success
+
+
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     name=st.sampled_from(["cb3", "shor", "maxquad", "maxl", "rosenbrock", "el-attar"]),
