@@ -7,12 +7,12 @@ bound for any prices, and the best such bound is Held and Karp's.
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial import distance_matrix
+from scipy.spatial.distance import cdist
 
 import nsopt
 
 cities = np.random.default_rng(0).uniform(0, 100, (60, 2))
-distances = distance_matrix(cities, cities)
+distances = cdist(cities, cities)
 
 
 def one_tree_bound(prices):

@@ -14,7 +14,7 @@ from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.training import Trainer
 
 _STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
-_RUGGED = 0.5  # below this strength a network is no longer nearly linear, and has many minima
+_RUGGED = 0.5  # below this strength a network is far from linear, and has many minima
 _PATIENCE = 2
 _TIE = 0.007  # as a share of the typical loss
 _NEGLIGIBLE = 3e-4  # target scales
