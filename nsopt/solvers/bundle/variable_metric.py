@@ -135,7 +135,7 @@ class VariableMetricStepper(BundleStepper):
         bundle = self._bundle
         gross = float(bundle.weights @ np.linalg.norm(bundle.scaled, axis=1))
         uncancelled = self._step_size * gross**2 if gross else math.inf
-        return self._step_size >= self._stretch_goal and uncancelled >= _STRETCH * self._tolerance
+        return self._step_size >= self._stretch_goal and uncancelled >= 10 * self._tolerance
 
     def _lacks_plain_certificate(self) -> bool:
         """Whether the aggregate has to be short in x's own units too, and is not.
