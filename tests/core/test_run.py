@@ -365,3 +365,9 @@ def test_an_oracles_exception_keeps_the_payload():
     with pytest.raises(KeyError) as caught:
         nsopt.minimize(failing, START, jac=True)
     assert caught.value.nsopt_result.payload.shape == (3,)
+
+
+@every_method
+def test_a_start_that_meets_the_target_ends_the_run(method):
+    result = nsopt.minimize(kinked, START, jac=True, method=method, target=1e3)
+    assert (result.status, result.nfev, result.certificate) == (Status.TARGET_REACHED, 1, None)

@@ -92,7 +92,9 @@ class VariableMetricStepper(BundleStepper):
     def step_back(self) -> None:
         self._step_size /= 10
 
-    def certificate(self) -> Certificate:
+    def certificate(self) -> Certificate | None:
+        if not hasattr(self, "_step"):  # the run ended at its start
+            return None
         norm = float(np.linalg.norm(self._finder.aggregate()))
         step = self._step
         # Until the step size is stretched, this bounds what the model would predict there.
