@@ -9,9 +9,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+from numba.core import caching
+from numba.core.runtime import nrt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# These parts of numba are untyped.
+_caching: Any = caching
+_runtime: Any = nrt.rtsys
 
 
 @overload
@@ -26,17 +31,55 @@ def jit(function: Any = None, /, **options: Any) -> Any:
 
     def decorate(plain: Function) -> Function:
         compiled: Any = numba.njit(**_DEFAULTS | options)(plain)
-        # numba raises RuntimeError if no folder is writable, as in a read-only installation,
-        # and returns the plain function under NUMBA_DISABLE_JIT.
+        # numba returns the plain function under NUMBA_DISABLE_JIT, and raises RuntimeError if no
+        # folder is writable, as in a read-only installation.
         if compiled is not plain:
             with suppress(RuntimeError):
-                compiled.enable_caching()
-                # numba watches only the function's own file, though it caches the callees too.
-                folder = Path(inspect.getfile(plain)).parent
-                compiled._cache._cache_file._source_stamp = _fingerprint(folder)
+                compiled._cache = _Cache(plain)  # numba has no public way to choose the cache
         return cast(Function, compiled)
 
     return decorate if function is None else decorate(function)
+
+
+class _Entries(_caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Machine code, stamped with the source of its function's whole folder.
+
+    numba watches only the function's own file, though it caches the callees too. It also writes
+    its index first, which then points to old code if the disk fills up or the process is stopped.
+    """
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self.stamp = _fingerprint(Path(inspect.getfile(function)).parent)
+
+    def reduce(self, compiled: Any) -> Any:
+        return self.stamp, super().reduce(compiled)
+
+    def rebuild(self, context: Any, entry: Any) -> Any:
+        return super().rebuild(context, entry[1]) if entry[0] == self.stamp else None
+
+
+class _Cache(_caching.FunctionCache):  # type: ignore[misc]
+    """A cache whose faults cost a compilation, and never the caller's result."""
+
+    _impl_class = _Entries
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would load its whole compiler here, which takes half of a first call's time.
+        # Cached code needs only the runtime, as long as it hashes nothing.
+        _runtime.initialize(context)
+        try:
+            found = self._load_overload(signature, context)
+        except Exception:  # a damaged file, or one that names a class of another version
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Processes that compile for different types at once can mix up their files.
+        return found if found and found.signature.args == signature else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
 
 
 @cache

@@ -1,7 +1,10 @@
 """Compiled functions are cached where they can be, and never from stale source."""
 
+import errno
 import importlib
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from numba.core import caching
@@ -47,3 +50,33 @@ def test_it_compiles_where_nothing_can_be_written(load, monkeypatch):
     caller = load(3)
     assert caller() == 3
     assert caller.stats.cache_path is None
+
+
+def test_a_full_disk_neither_fails_the_call_nor_revives_old_code(load, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert load(1)() == 1
+    with monkeypatch.context() as disk:
+        disk.setattr(caching.IndexDataCacheFile, "_save_data", refuse)
+        assert load(2)() == 2
+    assert load(2)() == 2
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_rebuilt(load, suffix):
+    caller = load(1)
+    caller()
+    for file in Path(caller.stats.cache_path).glob(f"*.{suffix}"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert load(1)() == 1
+    again = load(1)
+    assert again() == 1
+    assert again.stats.cache_hits
+
+
+def test_a_new_process_runs_cached_code_without_loading_the_compiler(load, tmp_path):
+    assert load("len([1, 2])")() == 2
+    script = "import sys, caller; print(caller.caller(), 'numba.np.linalg' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.split() == ["2", "False"]
