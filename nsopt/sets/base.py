@@ -10,6 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -123,17 +124,19 @@ class Sum(ConvexSet):
         self.shape = shapes.pop()
 
     def support_point(self, direction: Array) -> Array:
-        return sum((term.support_point(direction) for term in self.terms), np.zeros(self.shape))
+        return reduce(np.add, [term.support_point(direction) for term in self.terms])
 
     def _project(self, vector: Array) -> Array:
-        from nsopt.sets.shapes import Point
+        from nsopt.sets.shapes import NormBall, Point
 
-        points = [term.value for term in self.terms if isinstance(term, Point)]
-        others = [term for term in self.terms if not isinstance(term, Point)]
-        if len(others) != 1:
-            return super()._project(vector)
-        offset = sum(points, np.zeros(self.shape))
-        return offset + others[0]._project(vector - offset)
+        # The distance to a set plus a point or a round ball follows from that to the set alone.
+        for index, term in enumerate(self.terms):
+            is_round = isinstance(term, NormBall) and term.order == 2 and len(self.shape) == 1
+            if (is_round or isinstance(term, Point)) and len(self.terms) > 1:
+                rest = Sum(*self.terms[:index], *self.terms[index + 1 :])
+                nearest = rest._project(vector - term.element_and_extent()[0])
+                return nearest + term._project(vector - nearest)
+        return self.terms[0]._project(vector) if len(self.terms) == 1 else super()._project(vector)
 
     def _scale(self, factor: float) -> ConvexSet:
         return Sum(*(factor * term for term in self.terms))

@@ -8,7 +8,9 @@ P. Wolfe, Finding the nearest point in a polytope, Mathematical Programming 11 (
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import qr, qr_delete, solve_triangular
+from scipy.linalg import qr_delete
+from scipy.linalg.blas import dnrm2
+from scipy.linalg.lapack import dtrtrs
 
 from nsopt.validation import Array
 
@@ -27,60 +29,77 @@ def nearest_point(support_point: Callable[[Array], Array], target: Array) -> Arr
     scale = max(np.abs(first).max(), np.abs(vertex_against(first / np.abs(first).max())).max())
     corral = _Corral(first / scale)
     point = corral.point()
+    square = point.dot(point)
     for _ in range(1000 + 100 * target.size):
         vertex = vertex_against(point) / scale
-        length = np.linalg.norm(point)
-        if length <= _ROUNDING or point @ (point - vertex) <= _ROUNDING * length**2:
+        if square <= _ROUNDING**2 or point.dot(point - vertex) <= _ROUNDING * square:
             break
         if not corral.add(vertex):
             break
         nearer = corral.point()
-        if np.linalg.norm(nearer) >= length:
+        if (nearer_square := nearer.dot(nearer)) >= square:
             break
-        point = nearer
+        point, square = nearer, nearer_square
     nearest: Array = target + scale * point.reshape(target.shape)
     return nearest
 
 
 class _Corral:
-    """Vertices with positive weights, and the QR factors of the vertices topped by a 1."""
+    """Vertices with positive weights, and the QR factors of the vertices topped by a 1.
+
+    The columns of Q are kept as rows, in a buffer with room for more.
+    """
 
     def __init__(self, vertex: Array) -> None:
-        self.q, self.r = qr(np.append(1.0, vertex)[:, None], mode="economic")
-        self.weights = np.ones(1)
+        self._buffer = np.empty((1, len(vertex) + 1))
+        self._basis, self._weights = self._buffer[:0], np.empty(0)
+        self._triangle: Array = np.empty((0, 0))
+        self.add(vertex)
 
     def point(self) -> Array:
         # The residual of projecting (1, 0, ..., 0) on the span is parallel to the point.
         # Projecting twice keeps its direction exact when it is short.
-        residual: Array = -self.q @ self.q[0]
-        residual[0] += 1
-        residual -= self.q @ (residual @ self.q)
-        return -residual[1:] / float(self.q[0] @ self.q[0])
+        basis, top = self._basis, self._basis[:, 0]
+        residual: Array = top.dot(basis)
+        residual[0] -= 1
+        residual -= basis.dot(residual).dot(basis)
+        return residual[1:] / float(top.dot(top))
 
     def add(self, vertex: Array) -> bool:
         """Add a vertex and drop those that the nearest point of the new hull does not need."""
-        count = len(self.weights)
-        if count == len(self.q):
+        if not self._extend(np.concatenate([[1.0], vertex])):
             return False
-        column = np.append(1.0, vertex)
-        outside = column - self.q @ (column @ self.q)
-        outside -= self.q @ (outside @ self.q)
-        height = np.linalg.norm(outside)
-        if height <= _ROUNDING * np.linalg.norm(column):  # in the affine hull already
-            return False
-        factor = np.zeros((count + 1, count + 1))
-        factor[:-1, :-1], factor[:-1, -1], factor[-1, -1] = self.r, column @ self.q, height
-        self.q, self.r = np.column_stack([self.q, outside / height]), factor
-        self.weights = np.append(self.weights, 0.0)
         while True:
-            affine = solve_triangular(self.r, self.q[0], check_finite=False)
+            affine = dtrtrs(self._triangle, self._basis[:, 0])[0]
             affine /= affine.sum()
-            negative = np.flatnonzero(affine < 0)
+            negative, weights = (affine < 0).nonzero()[0], self._weights
             if not negative.size:
-                self.weights = affine
+                self._weights = affine
                 return True
-            steps = self.weights[negative] / (self.weights - affine)[negative]
-            leaving = int(negative[steps.argmin()])
-            self.weights = np.delete(self.weights + steps.min() * (affine - self.weights), leaving)
-            q, r = qr_delete(self.q, self.r, leaving, which="col")
-            self.q, self.r = q[:, : len(self.weights)], r[: len(self.weights)]
+            steps = weights[negative] / (weights - affine)[negative]
+            first = steps.argmin()
+            self._weights = weights + steps[first] * (affine - weights)
+            self._drop(int(negative[first]))
+
+    def _extend(self, column: Array) -> bool:
+        basis, count = self._basis, len(self._basis)
+        inside = basis.dot(column)
+        outside = column - inside.dot(basis)
+        outside -= basis.dot(outside).dot(basis)
+        height = dnrm2(outside)
+        if count == len(column) or height <= _ROUNDING * dnrm2(column):  # in the hull's span
+            return False
+        if count == len(self._buffer):
+            self._buffer = np.concatenate([basis, basis])
+        self._buffer[count], self._basis = outside / height, self._buffer[: count + 1]
+        triangle = np.zeros((count + 1, count + 1), order="F")
+        triangle[:-1, :-1], triangle[:-1, -1], triangle[-1, -1] = self._triangle, inside, height
+        self._triangle, self._weights = triangle, np.concatenate([self._weights, [0.0]])
+        return True
+
+    def _drop(self, index: int) -> None:
+        count = len(self._basis) - 1
+        q, r = qr_delete(self._basis.T, self._triangle, index, 1, "col", True, False)
+        self._basis, self._triangle = self._buffer[:count], np.asarray(r[:count], float)
+        self._basis[:] = q.T[:count]
+        self._weights = np.concatenate([self._weights[:index], self._weights[index + 1 :]])

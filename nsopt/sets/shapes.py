@@ -95,6 +95,8 @@ class NormBall(ConvexSet):
             return vector
         if self.order == 2:
             return np.where(outside[..., None], self.support_point(offset), vector)
+        if self.order == 1:
+            return self.center + _shrink(offset, radius)
         return super()._project(vector)
 
     def _scale(self, factor: float) -> ConvexSet:
@@ -122,6 +124,8 @@ class ConvexHull(ConvexSet):
         self.shape = self.vertices.shape[:-2] + self.vertices.shape[-1:]
 
     def support_point(self, direction: Array) -> Array:
+        if direction.ndim == 1:
+            return np.array(self.vertices[self.vertices.dot(direction).argmax()])
         farthest = (self.vertices @ direction[..., None]).argmax(axis=-2, keepdims=True)
         return np.take_along_axis(self.vertices, farthest, axis=-2)[..., 0, :]
 
@@ -135,6 +139,15 @@ class ConvexHull(ConvexSet):
 
     def __repr__(self) -> str:
         return f"ConvexHull({_show(self.vertices)})"
+
+
+def _shrink(rows: Array, radius: Array) -> Array:
+    """Move each row's entries equally far towards 0, until their sizes add up to the radius."""
+    sizes = np.abs(rows)
+    surpluses = np.sort(sizes)[..., ::-1].cumsum(axis=-1) - radius
+    cut = (surpluses / np.arange(1, rows.shape[-1] + 1)).max(axis=-1, keepdims=True, initial=0)
+    shrunk: Array = np.sign(rows) * np.maximum(sizes - cut, 0)
+    return shrunk
 
 
 def _show(array: Array) -> str:

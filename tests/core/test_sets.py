@@ -76,6 +76,16 @@ def test_ill_conditioned_image(shape, reach):
     assert np.linalg.norm(nearest - target) == pytest.approx(np.linalg.norm(best.fun), abs=1e-9)
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_each_row_is_projected_on_its_own_ball(order):
+    rng = np.random.default_rng(0)
+    centers, radii, vectors = rng.normal(size=(4, 3)), [0, 0.1, 1, 9], rng.normal(size=(4, 3))
+    x = cp.Variable((4, 3))
+    limits = [cp.norm(x[row] - centers[row], order) <= radii[row] for row in range(4)]
+    cp.Problem(cp.Minimize(cp.sum_squares(x - vectors)), limits).solve("CLARABEL")
+    assert_allclose(NormBall(centers, radii, order).project(vectors), x.value, atol=1e-3)
+
+
 def test_sums_over_many_rows_have_closed_forms():
     rng = np.random.default_rng(0)
     centers, weights = rng.normal(size=(100_000, 2)), rng.uniform(size=100_000)
