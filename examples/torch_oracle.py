@@ -13,7 +13,7 @@ def as_oracle(function):
         tensor = torch.tensor(x, dtype=torch.float64, requires_grad=True)
         value = function(tensor)
         (gradient,) = torch.autograd.grad(value, tensor)
-        return value.item(), gradient.numpy()
+        return value, gradient
 
     return oracle
 

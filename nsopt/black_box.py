@@ -60,9 +60,7 @@ def minimize(
     oracles = [Oracle(term, each, args, bounds) for term, each in zip(terms, jacs, strict=True)]
     calls = max(oracle.calls_per_point(np.size(x0)) for oracle in oracles)
     if callable(fun):
-        result = run.finish(oracles[0], calls)
-        result.nfev += oracles[0].extra_calls
-        return result
+        return run.finish(oracles[0], calls)
     with calling_all(oracles, n_jobs) as oracle:
         return run.finish(oracle, calls, is_sum=True)
 

@@ -15,12 +15,12 @@ class Budget:
         self._settings = settings
         self._default_points = 10_000 + 100 * min(dimension, 1000)
         self._seconds, self._clock = 0.0, time.monotonic()
-        self.points = 0
+        self.points = self.extra_calls = 0
         self.calls_per_point = 1
 
     @property
     def calls(self) -> int:
-        return self.points * self.calls_per_point
+        return self.points * self.calls_per_point + self.extra_calls
 
     def status(self, iterations: int) -> Status:
         """`RUNNING` if there is enough left for one more point."""

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from nsopt.oracle import Jac, Oracle, read_value
 from nsopt.sets import ConvexHull
 from nsopt.slopes import Line, Slopes
-from nsopt.validation import Array, check_number, finite_array, real_array
+from nsopt.validation import Array, check_number, finite_array, precision_of, real_array
 
 Mask = NDArray[np.bool_]
 _MOST_BLOCKS = 1000
@@ -159,8 +159,7 @@ class _Probe:
             raise ValueError(f"The function is {self.value} at x. Check a point inside its domain.")
         self.subgradient = self._shaped(subgradient)
         self.finite_part = np.where(np.isfinite(self.subgradient), self.subgradient, 0)
-        is_single = any(np.asarray(item).dtype == np.float32 for item in (value, subgradient))
-        self.epsilon = float(np.finfo(np.float32 if is_single else np.float64).eps)
+        self.epsilon = precision_of(value, subgradient)
         self.magnitude = abs(self.value) + np.abs(self.finite_part * x).sum()
         largest = float(np.abs(x).max())
         self.unit = min(1.0, 1e6 * largest) or 1.0

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nsopt.best_point import rank
 from nsopt.initializer import Initializer
 from nsopt.problem import Problem
 from nsopt.registry import make_initializer
@@ -95,9 +96,8 @@ def _starting_points(
 
 
 def _best_of(results: list[Result], constraint_tol: float) -> Result:
-    """Feasible results compare by value, and come before the others."""
+    def place(result: Result) -> tuple[float, float]:
+        # A success may break cvxpy constraints by the cvxpy solver's own accuracy.
+        return rank(result.fun, 0.0 if result.success else result.violation, constraint_tol)
 
-    def rank(result: Result) -> tuple[float, float]:
-        return (0.0 if result.success else max(result.violation - constraint_tol, 0), result.fun)
-
-    return Result(**min(results, key=rank), starts=results)
+    return Result(**min(results, key=place), starts=results)

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nsopt.validation import Array, real_array, unknown_name
+from nsopt.validation import EPSILON, Array, precision_of, real_array, unknown_name
 
 Jac = Callable[..., Any] | bool | str | None
-_EPSILON = float(np.finfo(float).eps)
-_STEPS = {"2-point": _EPSILON ** (1 / 2), "3-point": _EPSILON ** (1 / 3), "cs": _EPSILON}
+_STEPS = {"2-point": EPSILON ** (1 / 2), "3-point": EPSILON ** (1 / 3), "cs": EPSILON}
 
 
 class NotFiniteError(ValueError):
@@ -52,12 +51,14 @@ class Oracle:
             return self.vector_answer(x)
         raw = self.fun(x.copy(), *self.args)
         value = read_value(raw)
+        precision = EPSILON if isinstance(raw, float) else precision_of(raw)
+        typed = value if precision == EPSILON else np.float32(value)  # which tells the solver
         if not np.isfinite(value):  # outside its domain a jac may raise, and is not needed
             return value, None
         if callable(self.jac):
-            return value, self.jac(x, *self.args)
+            return typed, self.jac(x, *self.args)
         is_first = not self._widening
-        self._widening = self._widening or (1e4 if np.asarray(raw).dtype == np.float32 else 1.0)
+        self._widening = self._widening or (1e4 if precision > EPSILON else 1.0)
         slopes = self._differences(x, np.array([value]), self._widening)[0]
         # Zeros at the start would pass for a minimum, but may be the rounding of a large value.
         for widening in (1e3, 1e6) if is_first and not slopes.any() else ():
@@ -65,7 +66,7 @@ class Oracle:
             if (slopes := self._differences(x, np.array([value]), widening)[0]).any():
                 self._widening = widening
                 break
-        return value, slopes
+        return typed, slopes
 
     def vector_answer(self, x: Array) -> Sequence[Any]:
         """The values and the Jacobian of a function that may have several values."""
@@ -126,6 +127,11 @@ def calling_all(
 
     with Parallel(n_jobs=n_jobs) as parallel:
         yield lambda x: parallel(delayed(oracle)(x.copy()) for oracle in oracles)
+
+
+def read_slopes(name: str, slopes: Any) -> Array:
+    """A dense copy of a subgradient or a Jacobian."""
+    return real_array(name, slopes.toarray() if hasattr(slopes, "toarray") else slopes)
 
 
 def read_value(value: Any) -> float:

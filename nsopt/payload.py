@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from nsopt.validation import detached
+
 
 def read_payload(payload: Any) -> Any:
     """A copy, since an oracle may reuse its arrays. Each keeps its type, which may be compact."""
@@ -16,7 +18,7 @@ def read_payload(payload: Any) -> Any:
         return tuple(map(read_payload, payload))
     if issparse(payload):
         return copy.deepcopy(payload)
-    array = np.array(payload)
+    array = np.array(detached(payload))
     if array.dtype.kind not in "biuf":
         raise ValueError(f"A payload must hold numbers, to be averaged, not {payload!r:.80}")
     return array

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg.blas import ddot
 
 from nsopt.constraints import Constraints
-from nsopt.oracle import NotFiniteError, read_value
+from nsopt.oracle import NotFiniteError, read_slopes, read_value
 from nsopt.payload import check_alike, read_payload
 from nsopt.solver import Answer, Evaluation
-from nsopt.validation import Array, check_number, real_array
+from nsopt.validation import EPSILON, Array, check_number, precision_of
 
 # Each model costs a row in every subproblem, so the terms of a longer sum share models.
 _MOST_PARTS = 64
@@ -30,6 +30,7 @@ class Reader:
         self._constraints = constraints
         self._first_payload: list[Any] = []
         self._layout: tuple[int, bool] | None = None
+        self._precision = EPSILON
 
     def read(self, x: Array, answer: Sequence[Any], is_sum: bool) -> Evaluation:
         """`answer` is an oracle's or, for a sum, a list of such."""
@@ -50,7 +51,8 @@ class Reader:
         if whole.payload is not None:
             self._first_payload = self._first_payload or [whole.payload]
             check_alike(self._first_payload[0], whole.payload)
-        evaluation = Evaluation(x, whole.value + whole.gap, whole.subgradient, parts, whole.gap)
+        value, subgradient, _, gap = whole
+        evaluation = Evaluation(x, value + gap, subgradient, parts, gap, self._precision)
         if self._constraints:
             self._add_constraints(evaluation, self._constraints)
         return evaluation
@@ -58,7 +60,7 @@ class Reader:
     def _read_answer(
         self, value: Any, subgradient: Any, payload: Any = None, gap: float = 0.0
     ) -> Answer:
-        value = value if type(value) is float else read_value(value)
+        given, value = value, value if type(value) is float else read_value(value)
         if not abs(value) < LARGEST:
             raise NotFiniteError(
                 f"The function's value is {value}, which is not below {LARGEST:g},"
@@ -66,6 +68,11 @@ class Reader:
         slope = self._read_subgradient(subgradient)
         if not math.isfinite(ddot(slope, slope)):
             raise NotFiniteError("The subgradient is NaN, infinite or above 1e150")
+        if self._layout is None:
+            self._precision = max(self._precision, precision_of(given, subgradient))
+        # `loss.item()` hides the value's type, but not how few digits it has.
+        if self._precision > EPSILON and not (math.frexp(value)[0] * 2**24).is_integer():
+            self._precision = EPSILON
         if gap:
             check_number("gap", gap, 0, np.inf)
         payload = None if payload is None else read_payload(payload)
@@ -76,7 +83,7 @@ class Reader:
         if subgradient is None:
             raise ValueError("The subgradient is None")
         if type(subgradient) is not np.ndarray or subgradient.dtype != float:
-            subgradient = real_array("The subgradient", subgradient)
+            subgradient = read_slopes("The subgradient", subgradient)
         if subgradient.shape != (self._size,):
             axes = tuple(length for length in self._shape if length > 1)
             if subgradient.squeeze().shape not in ((self._size,), axes):

@@ -53,13 +53,13 @@ _MESSAGES = {
     ),
     Status.INCONSISTENT: (
         "The subgradients contradict the function values. "
-        "Check them with nsopt.check_subgradient(fun, result.x)."
+        "Check them with nsopt.check_subgradient(fun, result.x). If the values are noisy or "
+        "the subgradient comes from differences, loosen tol."
     ),
     Status.INFEASIBLE: (
         "No point was found that satisfies the constraints. Check that they do not contradict "
-        "each other, and their Jacobians. If they are nonconvex,"
-        " try another start; if result.violation is only "
-        "their rounding, raise constraint_tol."
+        "each other, and their Jacobians. If they are nonconvex, try another start; "
+        "if result.violation is only their rounding, raise constraint_tol."
     ),
     Status.INEXACT: (
         "Whatever is left to gain is hidden by the oracle's gap. The value is still a valid "

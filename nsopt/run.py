@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg.blas import dnrm2
 
+from nsopt.best_point import BestPoint
 from nsopt.budget import Budget
 from nsopt.constraints import read_constraints
 from nsopt.oracle import NotFiniteError
@@ -26,10 +26,7 @@ from nsopt.validation import Array, finite_array
 
 _MOST_VARIABLES = 5_000_000  # which take about 20 GB
 _MOST_STEPS_BACK = 100
-_FAR_AWAY = 1e20  # times the start's own length scale
-_BOTTOMLESS = 1e100  # times the start's value
 _TIGHTEST_TOL = 1e-16
-_ROUNDING = 1e-12
 _COMPILING_POINTS = 3
 
 
@@ -73,7 +70,8 @@ class Run:
         self._history: list[float] = []
         self._callback_takes_result = _takes_result(settings.callback)
         self._trial = start.ravel()
-        self._best = Evaluation(self._trial, math.nan, np.full(start.size, math.nan))
+        unknown = Evaluation(self._trial, math.nan, np.full(start.size, math.nan))
+        self._best = BestPoint(unknown, settings.constraint_tol, -math.inf)
         if self.constraints:
             self._require(self.constraints.features)
             if (nearest := self.constraints.project(self._trial)) is None:
@@ -102,7 +100,7 @@ class Run:
 
     def result(self) -> Result:
         """The best point so far. Before the first `tell` that is `x0`, with a value of NaN."""
-        best, stepper = self._best, self._stepper
+        best, stepper = self._best.point, self._stepper
         found = stepper.findings() if stepper else {}
         if "payload" in found:
             parts = found["payload"]
@@ -146,10 +144,12 @@ class Run:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
                     answer = oracle(self._trial.reshape(self._shape).copy())
+                    if not self._budget.points:
+                        self._budget.extra_calls = getattr(oracle, "extra_calls", 0)
                     self._take(answer, is_sum)
                     answer = None
                     if show:
-                        show(self._budget.calls, self._sign * self._best.value)
+                        show(self._budget.calls, self._sign * self._best.point.value)
         except BaseException as error:
             if self._stepper is not None:
                 interrupted = isinstance(error, KeyboardInterrupt)
@@ -187,13 +187,7 @@ class Run:
             self._stepper = self._start(evaluation)
         else:
             self._steps_back = 0
-            if self._rank(evaluation) < self._best_rank or (
-                self._stepper.asked_for_minimum
-                and math.isclose(evaluation.value, self._best.value, rel_tol=_ROUNDING)
-            ):
-                self._keep(evaluation)
-            elif self._has_run_off(evaluation):
-                self._status = Status.UNBOUNDED
+            self._best.offer(evaluation, self._stepper.asked_for_minimum)
             self._stepper.tell(evaluation)
         self._budget.points += 1
         if self._settings.history:
@@ -204,13 +198,10 @@ class Run:
         settings = self._settings
         if start.parts[0].payload is not None:
             self._require({"payloads"})
-        slope = float(np.linalg.norm(start.subgradient))
-        if slope < 1 / LARGEST and start.subgradient.any():
+        if 0 < np.abs(start.subgradient).max() < 1 / LARGEST:
             raise ValueError(f"The subgradient at x0 is below {1 / LARGEST:g}. Scale the function.")
-        reach = 1 + float(np.linalg.norm(start.x)) + (abs(start.value) / slope if slope else 0)
-        self._horizon = _FAR_AWAY * reach
-        self._floor = -_BOTTOMLESS * (1 + abs(start.value))
-        self._keep(start)
+        target = -math.inf if settings.target is None else self._sign * settings.target
+        self._best = BestPoint(start, settings.constraint_tol, target)
         points = list(settings.warm_start.get("cut_points", [])) if settings.warm_start else []
         self._task = Task(start, settings.tol, self._problem, self.constraints, points)
         return self._solver.start(self._task)
@@ -222,30 +213,9 @@ class Run:
                 'method="auto" can.'
             )
 
-    def _rank(self, point: Evaluation) -> tuple[float, float]:
-        """Feasible points compare by value, and come before the others."""
-        violation = point.violation
-        return violation if violation > self._settings.constraint_tol else 0.0, point.value
-
-    def _keep(self, best: Evaluation) -> None:
-        self._best, self._best_rank = best, self._rank(best)
-        target = self._settings.target
-        if self._best_rank[0]:
-            return
-        if target is not None and best.value <= self._sign * target:
-            self._status = Status.TARGET_REACHED
-        elif best.value < self._floor or dnrm2(best.x) > self._horizon:
-            self._status = Status.UNBOUNDED
-
-    def _has_run_off(self, point: Evaluation) -> bool:
-        """Far away, rounding alone breaks a nonlinear constraint by more than its tolerance."""
-        if point.normals is None or point.excesses is None or dnrm2(point.x) <= self._horizon:
-            return False
-        rounding = _ROUNDING * np.abs(point.normals) @ np.abs(point.x)
-        return point.value < self._best.value and bool((point.excesses <= rounding).all())
-
     def _advance(self, stepper: Stepper) -> None:
         """Get the next trial point, or end the run."""
+        self._status = self._best.status
         while self._status is Status.RUNNING:
             answer = stepper.ask()
             if isinstance(answer, Status):
@@ -261,13 +231,13 @@ class Run:
 
     def _verdict(self, stepper: Stepper, claim: Status) -> Status:
         """Check a stepper's reason to stop against the constraints and the certificates."""
-        if self._best_rank[0]:
+        if not self._best.is_feasible:
             return Status.INFEASIBLE
         if claim not in (Status.CONVERGED, Status.STALLED, Status.INFEASIBLE):
             return claim
         task, exact = self._task, None
         if self._problem and not self.constraints and self._sign > 0:
-            exact = self._problem.certify(self._best.x, task.start.x, self._settings.tol)
+            exact = self._problem.certify(self._best.point.x, task.start.x, self._settings.tol)
         if exact and not exact.holds and claim is Status.CONVERGED and task.tol > _TIGHTEST_TOL:
             task.tol /= 100
             return Status.RUNNING
@@ -283,7 +253,7 @@ class Run:
             if self._callback_takes_result:
                 callback(intermediate_result=self.result())
             else:
-                callback(self._best.x.reshape(self._shape).copy())
+                callback(self._best.point.x.reshape(self._shape).copy())
         except StopIteration:
             if not self.done:
                 self._status = Status.STOPPED

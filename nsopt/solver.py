@@ -14,13 +14,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from nsopt.problem import Problem
-from nsopt.validation import Array
+from nsopt.validation import EPSILON, Array
 
 if TYPE_CHECKING:
     from nsopt.constraints import Constraints
     from nsopt.result import Certificate, Status
-
-_EPSILON = float(np.finfo(float).eps)
 
 
 class Answer(NamedTuple):
@@ -50,6 +48,7 @@ class Evaluation:
         subgradient: Of the function, without any cvxpy term.
         parts: The answer of each oracle in the function's sum; for most functions, the one.
         gap: The sum of the parts' gaps.
+        precision: The relative precision that the value was computed in.
         excesses: The nonlinear constraints, each in the form `excess <= 0`.
         normals: The subgradients of `excesses`, as rows.
     """
@@ -59,6 +58,7 @@ class Evaluation:
     subgradient: Array
     parts: Sequence[Answer] = ()
     gap: float = 0.0
+    precision: float = EPSILON
     excesses: Array | None = None
     normals: Array | None = None
 
@@ -93,10 +93,12 @@ class Task:
         """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.
 
         A function that has fallen by less than 1 may be in tiny units, where that 1 would accept
-        anything, so a small share of its fall stands in for it. The rounding of `x` sets a floor.
+        anything, so a small share of its fall stands in for it. Rounding sets a floor.
         """
         size, fall = abs(point.value), abs(self.start.value - point.value)
-        rounding = 8 * _EPSILON * float(np.abs(point.subgradient).dot(np.abs(point.x)))
+        rounding = (
+            8 * point.precision * (size + float(np.abs(point.subgradient).dot(np.abs(point.x))))
+        )
         wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
         if not wanted:  # a start at a value of 0, as in a feasibility problem
             wanted = self.tol * (1e-5 * float(np.abs(point.subgradient).max()) or 1.0)

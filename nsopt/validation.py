@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+EPSILON = float(np.finfo(float).eps)
 
 
 def real_array(name: str, values: ArrayLike) -> Array:
     """A float64 copy in C order, so that neither side can change the other's data."""
+    values = detached(values)
     try:
         if np.iscomplexobj(values):
             raise TypeError("complex numbers have no order")
@@ -21,6 +23,17 @@ def real_array(name: str, values: ArrayLike) -> Array:
         return np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
+
+
+def detached(values: Any) -> Any:
+    """PyTorch refuses to hand numpy a tensor that is part of a graph, or on a GPU."""
+    return values.detach().cpu() if hasattr(values, "detach") else values
+
+
+def precision_of(*items: Any) -> float:
+    """The relative precision of the coarsest of these numbers and arrays, by their types."""
+    dtypes = [np.asarray(detached(item)).dtype for item in items]
+    return max([EPSILON, *(float(np.finfo(each).eps) for each in dtypes if each.kind == "f")])
 
 
 def finite_array(name: str, values: ArrayLike, shape: tuple[int, ...] | None = None) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nsopt.oracle import NotFiniteError, Oracle
+from nsopt.oracle import NotFiniteError, Oracle, read_slopes
 from nsopt.validation import Array, real_array
 
 
@@ -31,8 +31,7 @@ class Nonlinear:
             self._lay_out(values.size)
         if values.shape != self.lower.shape:
             raise ValueError(f"{self.name} gave {self.lower.size} values, and then {values.size}")
-        jacobian = jacobian.toarray() if hasattr(jacobian, "toarray") else jacobian
-        jacobian = real_array(f"The Jacobian of {self.name}", jacobian)
+        jacobian = read_slopes(f"The Jacobian of {self.name}", jacobian)
         rows_first = values.size == 1 or x.size == 1 or len(jacobian) == values.size
         if jacobian.size != values.size * x.size or not rows_first:
             expected = (values.size, x.size)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.linalg.blas import dsymv, dsyr2
 
 from nsopt.result import Certificate, Status
-from nsopt.solver import Evaluation, Stepper, Task
+from nsopt.solver import Evaluation, Task
+from nsopt.solvers.relay import Descent
 from nsopt.solvers.stopping import certified_radius, certify_cut, first_step_size
 from nsopt.subproblem import Model, SubproblemSolver
 from nsopt.validation import Array
@@ -22,7 +23,7 @@ _MOST_TRIALS = 80
 _LARGEST_FULL_MATRIX = 2000
 
 
-class BFGSStepper(Stepper):
+class BFGSStepper(Descent):
     def __init__(
         self, task: Task, memory: int | None = None, step_size: float | None = None
     ) -> None:
@@ -49,11 +50,11 @@ class BFGSStepper(Stepper):
                 return Status.CONVERGED
         if stuck:
             return Status.INCONSISTENT if self._contradictions > 15 else Status.STALLED
-        return self._centre.x + self._length * self._direction
+        return self.centre.x + self._length * self._direction
 
     def tell(self, evaluation: Evaluation) -> None:
         self._recent.append(evaluation)
-        centre, slope = self._centre, float(evaluation.subgradient @ self._direction)
+        centre, slope = self.centre, float(evaluation.subgradient @ self._direction)
         if not evaluation.value < centre.value + _ARMIJO * self._length * self._slope:
             # The value rose, though the subgradients at both ends say that it falls.
             self._contradictions += slope < 0 and evaluation.value > centre.value + self._tolerance
@@ -75,7 +76,7 @@ class BFGSStepper(Stepper):
         return self._certificate
 
     def _begin_search(self, centre: Evaluation) -> None:
-        self._centre, self._tolerance = centre, self._task.value_tolerance(centre)
+        self.centre, self._tolerance = centre, self._task.value_tolerance(centre)
         self._direction = -self._inverse.times(centre.subgradient)
         self._slope = float(self._direction @ centre.subgradient)
         self._too_short, self._length, self._too_long, self._trials = 0.0, 1.0, np.inf, 0
@@ -87,7 +88,7 @@ class BFGSStepper(Stepper):
         self._trials += bracketed
 
     def _certify(self) -> Certificate:
-        task, centre = self._task, self._centre
+        task, centre = self._task, self.centre
         radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre)
         near = [centre, *(cut for cut in self._recent if np.linalg.norm(cut.x - centre.x) < radius)]
         errors = [

@@ -96,17 +96,23 @@ class BFGS(Solver):
     def start(self, task: Task) -> Stepper:
         from nsopt.solvers.bfgs import BFGSStepper
 
-        return BFGSStepper(task, self.memory)
+        return _begin(task, partial(BFGSStepper, memory=self.memory), is_bundle=False)
 
 
-def _begin(task: Task, stepper: Callable[[Task], Any]) -> Stepper:
-    """A bundle stepper, inside those that a warm start and nonlinear constraints call for."""
-    from nsopt.solvers.bundle.restarts import RestartingStepper
-    from nsopt.solvers.bundle.warm_start import WarmStepper
+def _begin(task: Task, stepper: Callable[[Task], Any], is_bundle: bool = True) -> Stepper:
+    """The stepper, inside the relays that the task calls for."""
+    from nsopt.solvers.blind_spots import BlindSpots
+    from nsopt.solvers.bundle.restarts import Restarts
+    from nsopt.solvers.bundle.warm_start import WarmStart
 
-    if task.start.excesses is not None:
-        stepper = partial(RestartingStepper, begin=stepper)
-    return WarmStepper(task, stepper) if task.warm_points else stepper(task)
+    for relay, is_needed in (
+        (Restarts, task.start.excesses is not None),
+        (WarmStart, is_bundle and task.warm_points),
+        (BlindSpots, not task.start.subgradient.all()),
+    ):
+        stepper = partial(relay, begin=stepper) if is_needed else stepper
+    begun: Stepper = stepper(task)
+    return begun
 
 
 def _check_backend(backend: str) -> None:

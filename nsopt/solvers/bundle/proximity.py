@@ -74,9 +74,7 @@ class ProximityStepper(BundleStepper):
         """Find a step that is worth a trial, or a reason to stop."""
         for _ in range(50):
             step = self._solve()
-            certificate = certify_cut(
-                self._task, self._centre, self._finder.aggregate(), step.error
-            )
+            certificate = certify_cut(self._task, self.centre, self._finder.aggregate(), step.error)
             self._certificate = replace(certificate, tolerance=self._tolerance)
             if self._certificate.holds:
                 if self._needs_confirming():
@@ -96,7 +94,7 @@ class ProximityStepper(BundleStepper):
         """A nonconvex function's far cuts can mimic a minimum, so only near ones may certify it."""
         if self._given_weight is not None or self._least_weight or not self._tolerance:
             return False
-        near = certified_radius(self._task, self._centre.x) / 10
+        near = certified_radius(self._task, self.centre.x) / 10
         self._least_weight = self._tolerance / near**2
         return True
 

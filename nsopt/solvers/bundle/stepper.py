@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nsopt.result import Status
-from nsopt.solver import Answer, Evaluation, Stepper, Task
+from nsopt.solver import Answer, Evaluation, Task
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.solvers.bundle.direction import DirectionFinder
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.progress_watch import ProgressWatch
+from nsopt.solvers.relay import Descent
 from nsopt.solvers.stopping import first_step_length, first_step_size
 from nsopt.subproblem import Step
 from nsopt.validation import Array
@@ -39,7 +40,7 @@ class Outcome(NamedTuple):
     scaled: Array
 
 
-class BundleStepper(Stepper):
+class BundleStepper(Descent):
     """The base of a bundle method, which chooses the step size and says when it is at a minimum.
 
     A subclass's `ask` sets `_step_size` and calls `_solve` until the step is worth a `_trial`,
@@ -79,17 +80,8 @@ class BundleStepper(Stepper):
             drift = abs(float(known.subgradient @ offset))
             self._add_cuts(known, offset, 2 * float(np.linalg.norm(offset)), drift)
 
-    @property
-    def centre(self) -> Evaluation:
-        return self._centre
-
-    @property
-    def is_out_of_scale(self) -> bool:
-        """Whether the constraints' slopes have changed so much that the run should begin again."""
-        return self._penalty is not None and self._penalty.is_out_of_scale(self._centre)
-
     def findings(self) -> dict[str, Any]:
-        centre, constraints = self._centre, self._task.constraints
+        centre, constraints = self.centre, self._task.constraints
         in_use = [x for row, x in self._origins.items() if self._bundle.weights[row] > 0]
         found: dict[str, Any] = {"cut_points": np.array(list({id(x): x for x in in_use}.values()))}
         if centre.parts[0].payload is not None:
@@ -113,7 +105,7 @@ class BundleStepper(Stepper):
     def _solve(self) -> Step:
         """Solve the subproblem, and again for as long as it shows that the penalty must rise."""
         weights = self._locality_weights()
-        self._step, self._direction = self._finder.find(self._centre.x, self._step_size, weights)
+        self._step, self._direction = self._finder.find(self.centre.x, self._step_size, weights)
         if self._penalty:
             self._steer(self._penalty, weights)
         return self._step
@@ -123,28 +115,26 @@ class BundleStepper(Stepper):
             may_lower, self._has_moved = self._has_moved, False
             if not penalty.steer(self._penalty_gain(penalty), self._step.decrease, may_lower):
                 return
-            self._levels = self._levels_at(self._centre)
-            self._step, self._direction = self._finder.find(
-                self._centre.x, self._step_size, weights
-            )
+            self._levels = self._levels_at(self.centre)
+            self._step, self._direction = self._finder.find(self.centre.x, self._step_size, weights)
 
     def _at_minimum(self) -> Status | None:
         """The penalised function is at its minimum. Returns the reason to stop, `RUNNING` if the
         step is worth a trial for feasibility's sake, or None if the subproblem has changed.
         """
         penalty, constraints = self._penalty, self._task.constraints
-        if not penalty or not constraints or self._centre.violation <= constraints.tolerance:
+        if not penalty or not constraints or self.centre.violation <= constraints.tolerance:
             return Status.CONVERGED
         if self._penalty_gain(penalty) > self._levels[-1] / 10:
             self._shorten_to_restoration(penalty)
             return Status.RUNNING
         is_hopeful = penalty.escalate()
-        self._levels = self._levels_at(self._centre)
+        self._levels = self._levels_at(self.centre)
         return None if is_hopeful else Status.INFEASIBLE
 
     def _shorten_to_restoration(self, penalty: Penalty) -> None:
         """Keep only the part of the step that mends the violation, which the rest would renew."""
-        centre, weights, step_size = self._centre.x, self._locality_weights(), self._step_size
+        centre, weights, step_size = self.centre.x, self._locality_weights(), self._step_size
         for _ in range(8):
             step_size /= 30
             longer = self._step, self._direction
@@ -155,13 +145,11 @@ class BundleStepper(Stepper):
 
     def _trial(self, fraction: float = 1.0) -> Array | Status:
         """The point to try, unless the run has long made no progress."""
-        return self._watch.dead_end or self._finder.trial(
-            self._centre.x, fraction * self._direction
-        )
+        return self._watch.dead_end or self._finder.trial(self.centre.x, fraction * self._direction)
 
     def _absorb(self, trial: Evaluation, predicted: float) -> Outcome:
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
-        centre, penalty = self._centre, self._penalty
+        centre, penalty = self.centre, self._penalty
         offset, change = trial.x - centre.x, trial.value - centre.value
         levels = self._levels_at(trial)
         changes = list(map(sub, levels, self._levels))
@@ -179,7 +167,7 @@ class BundleStepper(Stepper):
             penalty and trial.violation < centre.violation / 2 and change <= self._tolerance / 100
         )
         serious = achieved > SERIOUS or bool(mends)
-        noise = _NOISE * abs(trial.value) + 1e-9 * predicted
+        noise = self._noise * abs(trial.value) + 1e-9 * predicted
         length, seen = self._bundle.compare(offset, changes, noise, predicted if serious else None)
         self._concavity = max(seen, _CONCAVITY_DECAY * self._concavity)
         if serious:
@@ -191,7 +179,7 @@ class BundleStepper(Stepper):
             rise, locality, scaled = self._add_cuts(trial, offset, 2 * length, predicted)
         # What the components' changes leave over is the change of the cvxpy term.
         informative = serious or rise + change - sum(changes) > -_CUTS_OFF * predicted
-        self._watch.note(self._centre, trial, predicted, informative, self._tolerance)
+        self._watch.note(self.centre, trial, predicted, informative, self._tolerance)
         return Outcome(achieved, informative, locality, scaled)
 
     def _add_cuts(
@@ -225,7 +213,7 @@ class BundleStepper(Stepper):
             subgradient, component, offset, depth, drift, payload
         )
         error = depth + slope
-        if error < -_NOISE * abs(value) and square:
+        if error < -self._noise * abs(value) and square:
             self._concavity = max(self._concavity, -error / square)
         distance_weight, drift_weight = self._locality_weights()
         locality = max(abs(error), distance_weight * square, drift_weight * drift)
@@ -237,8 +225,11 @@ class BundleStepper(Stepper):
         return [*levels, self._penalty.value(point)] if self._penalty else levels
 
     def _move(self, centre: Evaluation, levels: list[float]) -> None:
-        self._centre, self._levels, self._has_moved = centre, levels, True
+        self.centre, self._levels, self._has_moved = centre, levels, True
+        self._noise = max(_NOISE, 8 * centre.precision)
         self._value_scale = self._task.value_tolerance(centre) / self._task.tol
+        if self._penalty:
+            self.is_out_of_scale = self._penalty.is_out_of_scale(centre)
 
     def _penalty_gain(self, penalty: Penalty) -> float:
         return penalty.gain(self._direction, self._bundle.model(*self._locality_weights()).errors)

@@ -113,8 +113,8 @@ class VariableMetricStepper(BundleStepper):
             self._is_stretched = False
             if step.decrease > tolerance:
                 return Status.RUNNING
-            if abs(self._stretch_value - self._centre.value) > tolerance:
-                self._stretch_value, self._stretches = self._centre.value, 0
+            if abs(self._stretch_value - self.centre.value) > tolerance:
+                self._stretch_value, self._stretches = self.centre.value, 0
                 self._stretch_goal = _STRETCH * self._largest_step_size
             if self._is_stretched_enough() and not self._lacks_plain_certificate():
                 if self._trusts_cuts and self._needs_probation:
@@ -132,7 +132,7 @@ class VariableMetricStepper(BundleStepper):
 
     def _is_stretched_enough(self) -> bool:
         """Whether the step is short because the cuts cancel, and not for its step size."""
-        if not self._centre.subgradient.any():
+        if not self.centre.subgradient.any():
             return True
         bundle = self._bundle
         gross = float(bundle.weights @ np.linalg.norm(bundle.scaled, axis=1))
@@ -149,7 +149,7 @@ class VariableMetricStepper(BundleStepper):
         if not (self._memory or self._finder.clips or is_worthwhile):
             return False
         aggregate = self._finder.aggregate()
-        return not certify_cut(self._task, self._centre, aggregate, self._step.error).holds
+        return not certify_cut(self._task, self.centre, aggregate, self._step.error).holds
 
     def _step_factor(self, outcome: Outcome) -> float:
         if not outcome.informative:
@@ -160,7 +160,7 @@ class VariableMetricStepper(BundleStepper):
             return 1.0
         # The share of the predicted decrease that a longer step would add to.
         pull = self._step.decrease - self._step.error
-        pull /= pull + max(self._step.error - self._centre.gap, 0) or 1
+        pull /= pull + max(self._step.error - self.centre.gap, 0) or 1
         if pull < 0.02:
             return 1.0
         self._largest_step_size = max(self._largest_step_size, self._step_size)
@@ -174,7 +174,7 @@ class VariableMetricStepper(BundleStepper):
         """False cuts can mimic a minimum. A few steps that distrust them show if they did."""
         if self._probation:
             self._probation -= 1
-            self._trusts_cuts &= self._centre.value >= self._stretch_value - self._tolerance
+            self._trusts_cuts &= self.centre.value >= self._stretch_value - self._tolerance
         self._trusts_cuts &= not self._concavity or self._recovers
 
     def _adapt(self, evaluation: Evaluation) -> None:
@@ -193,7 +193,7 @@ class VariableMetricStepper(BundleStepper):
     def _equilibrate(self) -> None:
         diagonal = equilibrating_diagonal(np.array(self._first_subgradients))
         self._first_subgradients.clear()
-        if diagonal is not None and self._centre.subgradient.any():
+        if diagonal is not None and self.centre.subgradient.any():
             self._bundle.use_metric(Metric(diagonal, self._memory))
-            slope = diagonal * self._centre.subgradient
+            slope = diagonal * self.centre.subgradient
             self._largest_step_size = self._step_size = self._step.decrease / float(slope @ slope)

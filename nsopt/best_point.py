@@ -1,0 +1,58 @@
+"""The best point of a run, and whether it meets the target or shows that there is no minimum."""
+
+import math
+
+import numpy as np
+from scipy.linalg.blas import dnrm2
+
+from nsopt.result import Status
+from nsopt.solver import Evaluation
+
+_FAR_AWAY = 1e20  # times the start's own length scale
+_BOTTOMLESS = 1e100  # times the start's value
+_ROUNDING = 1e-12
+
+
+def rank(value: float, violation: float, constraint_tol: float) -> tuple[float, float]:
+    """Feasible points compare by value, and come before the others."""
+    return violation if violation > constraint_tol else 0.0, value
+
+
+class BestPoint:
+    """Holds the best `point`, and as `status` any reason to stop that the points give."""
+
+    def __init__(self, start: Evaluation, constraint_tol: float, target: float) -> None:
+        self._constraint_tol, self._target = constraint_tol, target
+        slope = dnrm2(start.subgradient)
+        reach = 1 + dnrm2(start.x) + (abs(start.value) / slope if slope else 0)
+        self._horizon, self._floor = _FAR_AWAY * reach, -_BOTTOMLESS * (1 + abs(start.value))
+        self.status = Status.RUNNING
+        self.point, self._rank = start, (math.inf, math.inf)
+        self.offer(start)
+
+    @property
+    def is_feasible(self) -> bool:
+        return not self._rank[0]
+
+    def offer(self, point: Evaluation, is_minimum: bool = False) -> None:
+        """Keep the point if it is better, or a known minimiser whose fall rounding hides."""
+        place = rank(point.value, point.violation, self._constraint_tol)
+        if place < self._rank or (
+            is_minimum and math.isclose(point.value, self.point.value, rel_tol=_ROUNDING)
+        ):
+            self.point, self._rank = point, place
+            if place[0]:
+                return
+            if point.value <= self._target:
+                self.status = Status.TARGET_REACHED
+            elif point.value < self._floor or dnrm2(point.x) > self._horizon:
+                self.status = Status.UNBOUNDED
+        elif place[0] and self._has_run_off(point):
+            self.status = Status.UNBOUNDED
+
+    def _has_run_off(self, point: Evaluation) -> bool:
+        """Far away, rounding alone breaks a nonlinear constraint by more than its tolerance."""
+        if point.normals is None or point.excesses is None or dnrm2(point.x) <= self._horizon:
+            return False
+        rounding = _ROUNDING * np.abs(point.normals) @ np.abs(point.x)
+        return point.value < self.point.value and bool((point.excesses <= rounding).all())

@@ -1,0 +1,63 @@
+"""Steppers that stand between the driver and a method, to ask for points of their own."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from nsopt.result import Certificate
+from nsopt.solver import Evaluation, Stepper, Task
+from nsopt.validation import Array
+
+
+class Descent(Stepper):
+    """A stepper that moves from one centre to a lower one."""
+
+    centre: Evaluation
+    #: Whether the run should begin again from the centre, since its scales no longer fit.
+    is_out_of_scale = False
+
+
+class Relay(Descent):
+    """Runs the stepper that `begin` makes. A subclass's `ask` may return `_interject(x)`."""
+
+    def __init__(self, task: Task, begin: Callable[[Task], Descent]) -> None:
+        self._task, self._begin = task, begin
+        self._stepper, self.centre = begin(task), task.start
+        self._is_interjecting = False
+
+    def tell(self, evaluation: Evaluation) -> None:
+        if self._is_interjecting:
+            self._is_interjecting = False
+            self._tell_own(evaluation)
+        else:
+            before = self._stepper.iterations
+            self._stepper.tell(evaluation)
+            self.iterations += self._stepper.iterations - before
+        self.centre = self._stepper.centre
+
+    def step_back(self) -> None:
+        if not self._is_interjecting:
+            self._stepper.step_back()
+        self._is_interjecting = False
+
+    def certificate(self) -> Certificate | None:
+        return self._stepper.certificate()
+
+    def findings(self) -> dict[str, Any]:
+        return self._stepper.findings()
+
+    @abstractmethod
+    def _tell_own(self, evaluation: Evaluation) -> None:
+        """Take in the answer at a point that was interjected."""
+
+    def _interject(self, x: Array) -> Array | None:
+        """The nearest point that may be evaluated, if there is one."""
+        constraints = self._task.constraints
+        point = constraints.project(x) if constraints else x.copy()
+        self._is_interjecting = point is not None
+        return point
+
+    def _restart(self, start: Evaluation, known: list[Evaluation] | None = None) -> None:
+        task = self._task  # changed in place, since the driver may still lower its `tol`
+        task.start, task.warm_points, task.known = start, (), known or []
+        self._stepper, self.centre = self._begin(task), start
