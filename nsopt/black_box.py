@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
@@ -58,7 +57,7 @@ def minimize(
             f"fun has {len(terms)} terms and jac has {len(jacs)}; both need one or more"
         )
     oracles = [Oracle(term, each, args, bounds) for term, each in zip(terms, jacs, strict=True)]
-    calls = max(oracle.calls_per_point(np.size(x0)) for oracle in oracles)
+    calls = max(oracle.calls_per_point(run.dimension) for oracle in oracles)
     if callable(fun):
         return run.finish(oracles[0], calls)
     with calling_all(oracles, n_jobs) as oracle:

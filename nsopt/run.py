@@ -58,6 +58,7 @@ class Run:
         if settings.warm_start and settings.warm_start.x.size != start.size:
             earlier = settings.warm_start.x.size
             raise ValueError(f"warm_start has {earlier} variables, but x0 has {start.size}")
+        self.dimension = start.size
         self._sign = -1.0 if maximize else 1.0
         self.constraints = read_constraints(start.shape, self._sign, settings)
         self._reader = Reader(start.shape, self._sign, self.constraints)
