@@ -1,4 +1,4 @@
-"""The test functions of Kärkkäinen and Heikkola's "Robust MLP", and a larger one."""
+"""The test functions of Kärkkäinen and Heikkola's "Robust MLP", and larger ones."""
 
 from dataclasses import dataclass
 
@@ -48,6 +48,17 @@ def friedman(seed: int, samples: int = 5000, features: int = 8) -> Draw:
     X, y = make_friedman1(samples, features, noise=1.0, random_state=seed)
     grid, truth = make_friedman1(2000, features, random_state=seed + 1000)
     return Draw(X, corrupt(y, 0.1, np.random.default_rng(seed))[:, None], grid, truth[:, None])
+
+
+def table(rows: int, columns: int, outputs: int, curved: bool = False) -> tuple[Array, Array]:
+    """Correlated inputs, and targets with heavy-tailed noise. One target is a vector."""
+    rng = np.random.default_rng([rows, columns, outputs])
+    X = rng.normal(size=(rows, columns)) + rng.normal(size=(rows, 1))
+    sums = X @ rng.normal(size=(columns, outputs)) / np.sqrt(columns)
+    y = (np.sin(sums) + X[:, :1] * X[:, 1:2] / 4 if curved else sums) + 0.2 * rng.standard_t(
+        3, sums.shape
+    )
+    return X, y[:, 0] if outputs == 1 else y
 
 
 class Scaled:
