@@ -30,6 +30,7 @@ def restart(search: Search) -> None:
     """Keep the current point, but forget what was learnt of the sample."""
     progress = search.progress
     progress.slope = progress.side = 0.0
+    progress.leeway = 0.1
     progress.passes = progress.gambles = progress.crowds = progress.tie = 0
 
 
@@ -65,7 +66,9 @@ def advance(search: Search, totals: Totals) -> bool:
     progress.passes += 1
     weight, spread = totals.weight + totals.anchor_weight, totals.weight / totals.stiffness
     along, across = least_subgradient(search, model)
-    if along < -1e-9 * weight:  # the anchor satisfies (2.14) beyond doubt
+    # The input's rounding can bend a line by this angle, which must not decide a tie.
+    angle = 4 * progress.rounding * (model.tilt + model.blur / totals.nearest)
+    if along < -(1e-9 + min(angle * angle, _THIN)) * weight:  # the anchor satisfies (2.14)
         return True
 
     # A model counts only if its pass had the axis right, and on thin data took the extra care.
@@ -82,7 +85,6 @@ def advance(search: Search, totals: Totals) -> bool:
     # On a line, to within rounding, a tie makes a whole segment optimal. One pass finds its other
     # end, and another checks the line from the midpoint, where no near neighbour can blur it.
     near_weight = totals.nearest * totals.stiffness + totals.anchor_weight
-    angle = 4 * progress.rounding * (model.tilt + model.blur / totals.nearest)
     angle += noise / near_weight + _STRAIGHT
     tied = abs(model.balance) == model.anchor_weight and along < model.anchor_weight
     is_flat = tied and progress.thin and max(bend, softness) <= angle * angle
@@ -108,7 +110,11 @@ def advance(search: Search, totals: Totals) -> bool:
         progress.shrinkage = length / sqrt(dot(search.move, search.move))
     error = length * min(1.0, 5 * max(0.001, max(earlier, progress.shrinkage)))
     is_close = error <= progress.tolerance * spread and length <= 0.1 * totals.nearest
-    if reliable and (is_close or (along <= noise * sqrt(bend) / 2 and across <= noise)):
+    # Long sums round by more than `noise`, which shows in a slope that lingers just above it.
+    excess = max(2 * along / (sqrt(bend) + 1e-200), across) / noise
+    if excess < 1e6:
+        progress.leeway *= 1.4
+    if reliable and (is_close or excess <= min(max(progress.leeway, 1.0), 1e6)):
         if is_close:
             combine(offset, 1.0, offset, 1.0, search.step)
         if (radius if is_close else distance) <= 2 * progress.tolerance * spread:

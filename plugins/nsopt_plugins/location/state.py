@@ -27,6 +27,7 @@ _FIELDS = [
     ("radius", float),  # how far the next move may go
     ("limited", bool),  # whether the last move fell short of the model's minimum
     ("shrinkage", float),  # the last proposed step's length over that of the move before it
+    ("leeway", float),  # how many times its expected rounding error a final slope may be
     ("gambles", int),  # how many moves overshot, or went unchecked
     ("crowds", int),  # how often a move has overshot a tight cluster
 ]

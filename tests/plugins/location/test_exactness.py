@@ -1,17 +1,20 @@
 """The spatial median against a solution in 100-digit arithmetic, on sets that are hard for it.
 
-NSOPT_MEDIAN_SETS sets how many of each kind are tried.
+NSOPT_MEDIAN_SETS sets how many of each kind are tried, or their seeds as FIRST:END.
 """
 
 import os
 
+import dask.array as da
 import mpmath
 import numpy as np
 import pytest
 
 import nsopt
+from nsopt_plugins.location import streaming
+from nsopt_plugins.location.samples import usable_weights
 
-SETS = int(os.environ.get("NSOPT_MEDIAN_SETS", "6"))
+SEEDS = range(*map(int, os.environ.get("NSOPT_MEDIAN_SETS", "4").split(":")))
 
 
 def as_exact(array):
@@ -154,20 +157,77 @@ def make_set(kind, seed):
     return points, np.ones(len(points)) if weights is None else weights
 
 
-def check(points, weights, median, accuracy):
+def with_gaps(points, weights):
+    gaps = np.where(np.eye(2, points.shape[1]), np.nan, points[0])
+    return np.vstack([gaps[:1], points, gaps[1:]]), np.r_[weights[0], weights, weights[0]]
+
+
+def alone(points, weights):
+    result = nsopt.spatial_median(points, weights, full_output=True)
+    assert result.success
+    return result.x
+
+
+def masked(points, weights):
+    points, weights = with_gaps(points, weights)
+    return nsopt.spatial_median(np.ma.masked_invalid(points), weights)
+
+
+def in_a_batch(points, weights):
+    points, weights = with_gaps(points, weights)
+    orders = np.random.default_rng(0).random((32, len(points))).argsort()
+    return nsopt.spatial_median(points[orders], weights[orders], nan_policy="omit")
+
+
+def as_long_vectors(points, weights):
+    """Repeating the coordinates stretches all distances alike, but slants a thin set."""
+    points, weights = with_gaps(points, weights)
+    sizes = np.sort(np.nanmax(np.abs(points), axis=0))
+    copies = 512 if sizes[-2] > sizes[-1] / 100 else 1
+    long = np.pad(np.tile(points, copies), [(0, 0), (1024, 0)])
+    return nsopt.spatial_median(long, weights, nan_policy="omit")[1024:]
+
+
+def as_a_tall_sample(points, weights):
+    copies = 2**16 // len(points) + 1
+    return nsopt.spatial_median(np.tile(points, (copies, 1)), np.tile(weights, copies))
+
+
+def in_blocks(points, weights):
+    points, weights = with_gaps(points, weights)
+    blocks = [(points[first::3], usable_weights(weights, True)[first::3]) for first in range(3)]
+    return streaming.median_of_blocks(
+        lambda function: [function(*block) for block in blocks], *points.shape, omit=True
+    )
+
+
+def with_dask(points, weights):
+    lazy = nsopt.spatial_median(da.from_array(points, (len(points) // 2 + 1, -1)), weights)
+    return lazy.compute(scheduler="synchronous")
+
+
+def check(points, weights, paths):
+    accuracy = 1e-5 if points.dtype == np.float32 else 1e-10
+    answers = {path.__name__: path(points, weights).reshape(-1, points.shape[1]) for path in paths}
     with mpmath.workdps(100):
-        truth, is_data_point = true_median(points, weights, median)
+        truth, is_data_point = true_median(points, weights, answers["alone"][0])
         distances = sorted(norm(x - truth) for x in as_exact(points))
-        spread = next(each for each in distances[len(points) // 2 :] if each)
-        error = norm(as_exact(median) - truth)
-        assert error <= accuracy * spread + norm(as_exact(np.spacing(median)))
-        assert error == 0 or not is_data_point
+        spread = next((each for each in distances[len(points) // 2 :] if each), 0)
+        for path, medians in answers.items():
+            for median in np.unique(medians, axis=0):
+                error = norm(as_exact(median) - truth)
+                assert error <= accuracy * spread + norm(as_exact(np.spacing(median))), path
+                assert error == 0 or not is_data_point, path
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_median_matches_high_precision(kind):
-    for seed in range(SETS):
-        points, weights = make_set(kind, seed)
-        result = nsopt.spatial_median(points, weights, full_output=True)
-        check(points, weights, result.x, 1e-10)
-        assert result.success
+def test_every_path_matches_high_precision(kind, monkeypatch):
+    monkeypatch.setattr(streaming, "SUBSAMPLE_ENTRIES", 12)
+    for seed in SEEDS:
+        slow = [as_a_tall_sample, with_dask][seed % 6 // 2 :][:1]
+        check(*make_set(kind, seed), [alone, masked, in_a_batch, as_long_vectors, in_blocks, *slow])
+
+
+@pytest.mark.parametrize(("seed", "path"), [(1015, as_a_tall_sample), (1070, as_long_vectors)])
+def test_the_search_ends_where_long_sums_round_badly(seed, path):
+    check(*make_set(almost_on_a_cluster, seed), [alone, path])
