@@ -14,10 +14,13 @@ from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
 from nsopt.sets import ConvexSet
 from nsopt.solver import Solver
 from nsopt.validation import Array, sample_matrix, sample_weights
-from nsopt_plugins.losses import Euclidean, Norm
+from nsopt_plugins.location.solver import ClosedForm
+from nsopt_plugins.losses import Absolute, Euclidean, Norm, Quantile, Squared
 
 if TYPE_CHECKING:
     from nsopt.result import Certificate
+
+_MEANS = Squared(), Norm(2, 2)
 
 
 class Location(ResidualProblem):
@@ -33,10 +36,23 @@ class Location(ResidualProblem):
     def __init__(
         self, points: ArrayLike, loss: str | Loss = "euclidean", weights: ArrayLike | None = None
     ) -> None:
-        self.points = sample_matrix("points", points)
-        count, dimension = self.points.shape
+        points = sample_matrix("points", points)
+        count, dimension = points.shape
+        # numpy is several times faster with the longer axis innermost.
+        self.points = np.asarray(points, order="F" if count > dimension else "C")
         super().__init__(loss, sample_weights(weights, count), np.zeros(dimension))
-        self.x0 = np.median(self.points[self.weights > 0], axis=0)
+        self._centre = self._start()
+        self.x0 = self._centre.copy()
+
+    def _start(self) -> Array:
+        """The solution where it has a closed form, and else each coordinate's median."""
+        points, weights, loss = self.points, self.weights, self.loss
+        if loss in _MEANS:
+            return np.asarray(weights / weights.sum() @ points)
+        level = loss.tau if isinstance(loss, Quantile) else 0.5
+        if weights.min() < weights.max():
+            return np.quantile(points, level, axis=0, weights=weights, method="inverted_cdf")
+        return np.quantile(points, level, axis=0, method="averaged_inverted_cdf")
 
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
         return _Offsets(x - self.points[rows])
@@ -50,6 +66,8 @@ class Location(ResidualProblem):
         return self.loss in (Euclidean(), Norm(2, 1))
 
     def default_solver(self) -> str | Solver:
+        if self.loss in (*_MEANS, Absolute(), Norm(1, 1)) or type(self.loss) is Quantile:
+            return ClosedForm(self._centre)
         return "spatial-median" if self.is_spatial_median else super().default_solver()
 
     def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:

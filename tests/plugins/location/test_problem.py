@@ -35,6 +35,17 @@ def test_the_absolute_loss_gives_the_median():
     assert_allclose(result.x, np.median(POINTS, axis=0), atol=1e-6)
 
 
+@pytest.mark.parametrize("weights", [None, WEIGHTS.round()])
+@pytest.mark.parametrize("tau", [0.1, 1 / 3, 0.8])
+def test_the_quantile_loss_gives_the_quantile_at_once(tau, weights):
+    loss = nsopt.make_loss("quantile", tau=tau)
+    problem = nsopt.make_problem("location", POINTS, loss=loss, weights=weights)
+    result = nsopt.solve(problem)
+    assert result.success
+    assert result.nit <= 1
+    assert result.fun == pytest.approx(nsopt.solve(problem, method="newton", x0=[5, 5, 5]).fun)
+
+
 def test_for_an_even_count_the_whole_middle_interval_is_optimal():
     problem = nsopt.make_problem("location", POINTS[:20], loss="absolute")
     lower, upper = np.sort(POINTS[:20], axis=0)[9:11]
