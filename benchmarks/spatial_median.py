@@ -1,6 +1,6 @@
 """Times `nsopt.spatial_median` beside its peers, on one thread and at equal accuracy.
 
-    python -m benchmarks.spatial_median [--shapes 1e6x3 stack] [--kinds round weighted] [--start]
+    python -m benchmarks.spatial_median [--shapes 1e6x3 stack] [--kinds round weighted]
 
 The peers all run Weiszfeld's iteration from the mean. Each is given exactly as many iterations as
 that needs to come within 1e-10 of the spread, up to a limit; where the limit binds, the ratio is a
@@ -8,15 +8,12 @@ lower bound. geomad runs at its defaults. Peers that are not installed are left 
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -41,27 +38,33 @@ def make_data(shape: tuple[int, ...], kind: str, dtype: type) -> tuple[Any, Any]
     return points, rng.uniform(0.5, 2, shape[-2]) if kind == "weighted" else None
 
 
-def iterations_needed(points: Any, weights: Any, median: Any, error: float) -> int:
-    weights = np.ones(len(points)) if weights is None else weights
-    centre = weights @ points / weights.sum()
-    for iterations in range(MOST_ITERATIONS):
-        if np.linalg.norm(centre - median) <= error:
-            return iterations
+def weiszfeld_steps(points: Any, weights: Any) -> Iterator[Any]:
+    """The mean, and then Weiszfeld's iterates, in plain numpy."""
+    pulls = weights = np.ones(points.shape[:-1], points.dtype) if weights is None else weights
+    while True:
+        centre = pulls[..., None, :] @ points / pulls.sum(axis=-1)[..., None, None]
+        yield centre[..., 0, :]
         offsets = points - centre
-        pulls = weights / np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-        centre = pulls @ points / pulls.sum()
-    return MOST_ITERATIONS
+        pulls = weights / np.sqrt(np.einsum("...j,...j", offsets, offsets)).clip(min=1e-14)
+
+
+def weiszfeld(points: Any, weights: Any, iterations: int) -> Any:
+    return next(islice(weiszfeld_steps(points, weights), iterations, None))
+
+
+def iterations_needed(points: Any, weights: Any, median: Any, error: float) -> int:
+    steps = enumerate(islice(weiszfeld_steps(points, weights), MOST_ITERATIONS))
+    return next((k for k, at in steps if np.linalg.norm(at - median) <= error), MOST_ITERATIONS)
 
 
 def peers_for(points: Any, weights: Any, iterations: int) -> Contenders:
-    peers: Contenders = {}
-    shares = np.ones(len(points)) if weights is None else weights
+    peers: Contenders = {"numpy": lambda: weiszfeld(points, weights, iterations)}
+    shares = np.ones(len(points), points.dtype) if weights is None else weights
     if find_spec("hdmedians") and weights is None:
         geomedian = import_module("hdmedians").geomedian
         peers["hdmedians"] = lambda: geomedian(points, axis=0, eps=0, maxiters=iterations)
     if find_spec("torch_geometric_median"):
         torch = import_module("torch")
-        torch.set_num_threads(1)
         solve = import_module("torch_geometric_median").geometric_median
         tensors = torch.from_numpy(points), torch.from_numpy(shares)
         peers["torch"] = lambda: solve(*tensors, 1e-14, iterations, ftol=-1).median.numpy()
@@ -125,34 +128,15 @@ def compare(shape: str, kind: str) -> str:
     return line
 
 
-def start_up() -> str:
-    """The time of a new process's first median, without numba's cache and then with it."""
-    command = [
-        sys.executable,
-        "-c",
-        "import nsopt; nsopt.spatial_median([[0., 0], [1, 0], [0, 1]])",
-    ]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-        cold, warm = (
-            best_time(lambda: subprocess.run(command, env=environment, check=True), budget)[0]
-            for budget in (1e-9, 2)
-        )
-    return f"first median: {cold:.2f} s cold, {warm:.2f} s warm"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--shapes", nargs="*", default=SHAPES, help="COUNTxDIMENSION, or stack")
     parser.add_argument("--kinds", nargs="+", default=KINDS, choices=KINDS)
-    parser.add_argument("--start", action="store_true", help="also time a new process")
     arguments = parser.parse_args()
     with threadpool_limits(1):
         for shape in arguments.shapes:
             for kind in arguments.kinds:
                 print(compare(shape, kind), flush=True)
-    if arguments.start:
-        print(start_up())
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from nsopt_plugins.location.samples import Points, precision_of, unmask
 
 Index = tuple[int | slice, ...]
 _PIECE_ENTRIES = 2**19
-_FEWEST_IN_LOCKSTEP = 256
+_FEWEST_IN_LOCKSTEP = 32
 
 
 def medians_of(points: Points, weights: Array | None, omit: bool, threads: int = 1) -> Points:
@@ -64,7 +64,7 @@ def pieces(shape: tuple[int, ...], item_size: int) -> Iterator[Index]:
 def _solve(points: Points, weights: Array, omit: bool) -> Array:
     items, count, dimension = points.shape
     medians = np.zeros((items, dimension))
-    is_wide = count <= wide.MOST_POINTS and dimension >= wide.LEAST_DIMENSIONS
+    is_wide = dimension >= max(count, wide.LEAST_DIMENSIONS)
     is_tall = count >= smooth.LEAST_POINTS and 1 < dimension <= smooth.MOST_DIMENSIONS
     if not (is_wide or is_tall):
         search_each(points, weights, omit, medians)

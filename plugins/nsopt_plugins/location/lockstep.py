@@ -13,7 +13,7 @@ from nsopt_plugins.location.compiling import entry_point, internal, keep_small
 from nsopt_plugins.location.lanes import Lanes, gather, load, some, sqrt, store, where
 from nsopt_plugins.location.samples import MASKED, Points, precision_of
 
-MOST_POINTS, MOST_DIMENSIONS = 512, 16
+MOST_POINTS, MOST_DIMENSIONS = 512, 48
 # Weiszfeld's steps come first, and once more from the nearest data point if Newton's stall.
 _ROUGH_STEPS, _JUMP_AT, _STEPS = 3, 8, 14
 # Between these sizes, cubes of distances stay in the range of float32.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from nsopt.validation import Array
 
 Points = NDArray[Any]
+Rows = NDArray[np.intp]
 #: The weight that marks a masked point, whose coordinates may be anything.
 MASKED = -1.0
 

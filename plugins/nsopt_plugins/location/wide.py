@@ -1,91 +1,129 @@
-"""A shortcut for a few very long vectors: find the median in their span, from their Gram matrix.
+"""A shortcut for fewer points than dimensions: Weiszfeld's iteration, sped up.
 
-The Gram matrix squares the condition number, so it serves only where that is harmless: centred
-on a data point near the median, and with the points not close to one line, unless they are two.
+The centre is a mean of the points, so the unknowns are just their shares in it, and one read of
+the data gives both the centre and the distances to it. Long offsets tend to be nearly orthogonal,
+which makes a few reads enough. The answer counts only if a bound on its error proves it.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
+from nsopt.jit import jit
 from nsopt.validation import Array
-from nsopt_plugins.location.kernel import search_each
-from nsopt_plugins.location.samples import Points
+from nsopt_plugins.location import gram
+from nsopt_plugins.location.samples import MASKED, Points, Rows, precision_of, refuse
+from nsopt_plugins.location.state import EPSILON
 
-MOST_POINTS, LEAST_DIMENSIONS = 200, 8192
-_BLOCK_WIDTH = 8192
+LEAST_DIMENSIONS = 1024
+_MOST_PASSES = 12
+_BLOCK_WIDTH = 1024
 
 
 @np.errstate(all="ignore")
 def solve_wide(points: Points, weights: Array, omit: bool) -> Array | None:
-    """The median of one sample, or None if the shortcut cannot vouch for it."""
-    glimpse = points[:, :: points.shape[1] // 256]
-    centre = int(np.nan_to_num(_distances(glimpse, weights, omit)[1], nan=np.inf).argmin())
-    for _ in range(2):
-        coordinates = _coordinates(points, centre)
-        if coordinates is None:
+    """The median of one sample, or None if neither this shortcut nor `gram` can vouch for it."""
+    rows = np.flatnonzero(weights > MASKED)
+    median = _iterate(points, rows, weights[rows])
+    if median is None and omit and len(kept := _without_gaps(points, rows)) < len(rows):
+        rows, median = kept, _iterate(points, kept, weights[kept])
+    return gram.solve_in_span(points, rows, weights[rows]) if median is None else median
+
+
+def _without_gaps(points: Points, rows: Rows) -> Rows:
+    gaps = rows[np.isnan(np.vecdot(points, points))[rows]]
+    if any(np.isinf(points[row]).any() for row in gaps):
+        raise refuse(has_infinity=True)
+    return np.setdiff1d(rows, gaps)
+
+
+def _iterate(points: Points, rows: Rows, weights: Array) -> Array | None:
+    if not points.flags.c_contiguous or np.count_nonzero(weights) < 3:
+        return None
+    shares = _first_shares(points[rows, :: points.shape[1] // 128], weights)
+    centre, weight = np.empty(points.shape[1]), weights.sum()
+    accuracy, error = precision_of(points.dtype).accuracy / 2, np.inf
+    proposals, moves = [], []
+    for _ in range(_MOST_PASSES):
+        distances, cosines = _measure(points, rows, shares, centre)
+        pulls = weights / distances
+        spread = weight / pulls.sum()
+        pulls *= spread / weight
+        # The least curvature, over Σ w / r, is at least the sum of that of each pair of points.
+        softness = np.minimum(pulls[:-1:2], pulls[1::2]) @ (1 - np.abs(cosines))
+        before, error = error, np.abs(pulls - shares) @ distances / softness
+        nearest = distances.min()
+        if not (softness > 1e-3 and 1e-100 < nearest <= distances.max() < 1e100):
             return None
-        offsets, distances = _distances(coordinates, weights, omit)
-        if distances[centre] <= 10 * distances.min():
-            break
-        centre = int(distances.argmin())
-    else:
-        return None
-
-    origin: Points = points[centre]
-    pulls = np.where(distances > 0, weights / distances, 0.0)
-    if distances[centre] == 0:
-        held = weights[distances == 0].sum()
-        if np.linalg.norm(pulls @ offsets) < held * (1 - 1e-9):
-            return origin
-    shares = pulls / pulls.sum()
-    directions = offsets * np.where(shares > 0, np.sqrt(shares) / distances, 0.0)[:, None]
-    if not np.isfinite(directions).all():
-        return None
-    if np.linalg.norm(directions, 2) ** 2 > 0.999 and (weights > 0).sum() > 2:
-        return None
-    if distances[centre] == 0:
-        return origin
-    # The median is the mean of the points, each weighted by its pull. Centring them again costs a
-    # pass, which only a far origin calls for.
-    spread = weights.clip(min=0).sum() / pulls.sum()
-    if points.dtype == float and points.flags.forc and np.linalg.norm(origin) < 100 * spread:
-        return np.asarray(shares @ points)
-    median = origin.astype(float)
-    for columns, block in _centred_blocks(points, centre):
-        median[columns] += shares @ block
-    return median
+        goal = min(accuracy * spread, 0.01 * softness * nearest)
+        if error < goal:
+            rounding = EPSILON * np.sqrt(len(rows)) * np.linalg.norm(centre) / softness
+            return centre if rounding < goal else None
+        if error > 0.6 * before:
+            return None
+        step = (pulls - shares) / (1 - pulls)  # Newton's step, if the offsets are orthogonal
+        step -= step.sum() * pulls
+        proposals.append(shares + step)
+        moves.append(step * distances)
+        shares = _extrapolate(np.array(proposals), np.array(moves))
+    return None
 
 
-def _distances(points: Points, weights: Array, omit: bool) -> tuple[Array, Array]:
-    """The points' offsets from their median, and their lengths: infinite if they have no weight."""
-    median = np.zeros((1, points.shape[1]))
-    search_each(points[None], weights[None], omit, median)
-    offsets = points - median
-    return offsets, np.where(weights > 0, np.linalg.norm(offsets, axis=1), np.inf)
+def _extrapolate(proposals: Array, moves: Array) -> Array:
+    """Anderson's method: the mix of the proposals for which their moves cancel best."""
+    shares: Array = proposals[-1]
+    if len(moves) > 1:
+        mix = np.linalg.lstsq((moves[-1] - moves[:-1]).T, moves[-1])[0]
+        shares = shares + mix @ (proposals[:-1] - shares)
+    return np.asarray(shares / shares.sum())
 
 
-def _coordinates(points: Points, centre: int) -> Array | None:
-    """The offsets from a data point, in an orthonormal basis of their span."""
-    gram = np.zeros((len(points), len(points)))
-    for _, block in _centred_blocks(points, centre):
-        gram += block @ block.T
-    lengths = np.sqrt(gram.diagonal())
-    underflows = (
-        not np.array_equal(points[i], points[centre]) for i in np.flatnonzero(lengths < 1e-100)
-    )
-    if not (lengths < 1e100).all() or any(underflows):
-        return None
-    # Factoring the cosines, not the products, keeps far points from drowning near ones.
-    divisors = np.where(lengths > 0, lengths, 1.0)
-    values, vectors = np.linalg.eigh(gram / np.outer(divisors, divisors))
-    coordinates: Array = lengths[:, None] * vectors * np.sqrt(values.clip(min=0))
-    return coordinates
+def _first_shares(glimpse: Points, weights: Array) -> Array:
+    """The weights, cut down for the points that a few coordinates show to be far out."""
+    middle = len(glimpse) // 2
+    offsets = glimpse - np.sort(glimpse, axis=0)[middle].astype(float)
+    distances = np.sqrt(np.vecdot(offsets, offsets))
+    shares = weights / np.maximum(distances, 1.3 * np.sort(distances)[middle] + 1e-100)
+    return np.asarray(shares / shares.sum())
 
 
-def _centred_blocks(points: Points, centre: int) -> Iterator[tuple[slice, Array]]:
-    buffer = np.empty((len(points), _BLOCK_WIDTH))
-    for first in range(0, points.shape[1], _BLOCK_WIDTH):
-        columns = slice(first, first + _BLOCK_WIDTH)
-        block = points[:, columns]
-        yield columns, np.subtract(block, block[centre], buffer[:, : block.shape[1]], dtype=float)
+def _measure(points: Points, rows: Rows, shares: Array, centre: Array) -> tuple[Array, Array]:
+    """Set the centre. Returns the distances to it, and the cosine between each pair's offsets."""
+    squares, products = np.zeros(len(rows)), np.zeros(len(rows) // 2)
+    _add_up(points, rows, shares, centre, squares, products)
+    distances = np.sqrt(squares)
+    return distances, products / (distances[:-1:2] * distances[1::2])
+
+
+@jit(fastmath={"reassoc", "contract"}, _nrt=False)
+def _add_up(
+    points: Points,
+    rows: Rows,
+    shares: Array,
+    centre: Array,
+    squares: Array,
+    products: Array,
+) -> None:
+    """Take the columns in blocks, each of which stays in the cache for its second reading."""
+    count = len(rows)
+    for first in range(0, len(centre), _BLOCK_WIDTH):
+        part = centre[first : first + _BLOCK_WIDTH]
+        for j in range(len(part)):
+            part[j] = 0.0
+        for i in range(0, count, 2):
+            k = min(i + 1, count - 1)
+            left, right = points[rows[i], first:], points[rows[k], first:]
+            left_share, right_share = shares[i], shares[k] * (k > i)
+            for j in range(len(part)):
+                part[j] += left_share * left[j] + right_share * right[j]
+        for i in range(0, count, 2):
+            k = min(i + 1, count - 1)
+            left, right = points[rows[i], first:], points[rows[k], first:]
+            left_square = right_square = product = 0.0
+            for j in range(len(part)):
+                left_offset, right_offset = left[j] - part[j], right[j] - part[j]
+                left_square += left_offset * left_offset
+                right_square += right_offset * right_offset
+                product += left_offset * right_offset
+            squares[i] += left_square
+            if k > i:
+                squares[k] += right_square
+                products[i // 2] += product

@@ -84,6 +84,14 @@ def test_points_on_a_line_give_the_middle_one_or_the_midpoint(seed, dtype, shift
     assert_allclose(spatial_median(rng.permutation(line)), middle, rtol=2 * np.finfo(dtype).eps)
 
 
+def test_rounding_to_float32_does_not_break_a_tie():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        places, direction = np.sort(rng.normal(size=(6, 1)), axis=0), rng.normal(size=2)
+        line = (1000 * rng.normal(size=2) + places * direction).astype(np.float32)
+        assert_allclose(spatial_median(rng.permutation(line)), line[2:4].mean(axis=0), rtol=3e-7)
+
+
 @pytest.mark.parametrize("count", [1, 2, 9, 10, 100_000, 100_001])
 @pytest.mark.parametrize("weight", [1, 0.1])
 def test_one_coordinate_gives_numpys_median(count, weight):
@@ -197,12 +205,15 @@ def test_long_vectors_give_the_median_of_their_span(count, scale):
     assert_allclose(median / scale @ basis.T, spatial_median(flat), rtol=0, atol=1e-10)
 
 
-def test_long_vectors_with_gaps():
-    points = cloud(8, 9000)
-    points[2, 17] = np.nan
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("column", [0, 17])
+def test_long_vectors_with_gaps(order, column):
+    points = np.asarray(cloud(8, 9000), order=order)
+    points[2, column] = np.nan
     expected = spatial_median(np.delete(points, 2, axis=0))
     assert_allclose(spatial_median(points, nan_policy="omit"), expected, atol=1e-10)
     assert_allclose(spatial_median(np.ma.masked_invalid(points)), expected, atol=1e-10)
+    assert np.isnan(spatial_median(points[2:3], nan_policy="omit")).all()
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
@@ -281,6 +292,7 @@ def test_the_full_result_carries_the_certificate():
         ({"points": [[np.nan, -np.inf], [0, 0]], "nan_policy": "omit"}, "infinite"),
         ({"points": np.pad([[np.inf]], [(2, 0), (17, 9000)])}, "infinite"),
         ({"points": np.pad([[np.nan]], [(17, 9000), (1, 0)])}, "NaN"),
+        ({"points": np.pad([[np.nan, np.inf]], [(4, 0), (0, 9000)]), "nan_policy": "omit"}, "inf"),
         ({"weights": [1, -1, 1]}, "negative"),
         ({"weights": [0, 0, 0]}, "all zero"),
         ({"weights": [1, np.nan, 1]}, "finite"),
