@@ -1,21 +1,24 @@
 """The one decorator that compiles nsopt's loops with numba."""
 
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
-from numba.core import caching
+from numba.core import caching, compiler_lock
 from numba.core.runtime import nrt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # These parts of numba are untyped.
 _caching: Any = caching
+_compiler_lock: Any = compiler_lock.global_compiler_lock
 _runtime: Any = nrt.rtsys
 
 
@@ -34,11 +37,34 @@ def jit(function: Any = None, /, **options: Any) -> Any:
         # numba returns the plain function under NUMBA_DISABLE_JIT, and raises RuntimeError if no
         # folder is writable, as in a read-only installation.
         if compiled is not plain:
+            compiled.compile = _compiling()(compiled.compile)
             with suppress(RuntimeError):
                 compiled._cache = _Cache(plain)  # numba has no public way to choose the cache
         return cast(Function, compiled)
 
     return decorate if function is None else decorate(function)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Pause the collector, and keep a Ctrl-C that arrives in one of LLVM's callbacks.
+
+    numba makes a great many objects that live on, which the collector would scan in vain. An
+    exception in a callback is lost, but for a message.
+    """
+    lost: list[Any] = []
+    with _compiler_lock:
+        hook, was_collecting = sys.unraisablehook, gc.isenabled()
+        sys.unraisablehook = lambda x: (lost.append if x.exc_type is KeyboardInterrupt else hook)(x)
+        gc.disable()
+        try:
+            yield
+        finally:
+            sys.unraisablehook = hook
+            if was_collecting:
+                gc.enable()
+            if lost:
+                raise KeyboardInterrupt
 
 
 class _Entries(_caching.CompileResultCacheImpl):  # type: ignore[misc]

@@ -4,6 +4,7 @@ import errno
 import importlib
 import subprocess
 import sys
+from ctypes import CFUNCTYPE
 from pathlib import Path
 
 import pytest
@@ -80,3 +81,12 @@ def test_a_new_process_runs_cached_code_without_loading_the_compiler(load, tmp_p
     script = "import sys, caller; print(caller.caller(), 'numba.np.linalg' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.split() == ["2", "False"]
+
+
+def test_ctrl_c_in_a_callback_of_llvm_is_not_lost(load, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(caching.Cache, "save_overload", lambda *_: CFUNCTYPE(None)(interrupt)())
+    with pytest.raises(KeyboardInterrupt):
+        load(1)()

@@ -1,8 +1,6 @@
 """Decorators that keep down the time that numba takes to compile the kernels."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast
 
@@ -15,7 +13,7 @@ from nsopt.jit import Function, jit
 _numba: Any = numba
 
 #: For a function that allocates nothing, and that only compiled code calls.
-internal = jit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+internal = jit(_nrt=False, no_cpython_wrapper=True)
 
 
 def entry_point(function: Function) -> Function:
@@ -24,30 +22,17 @@ def entry_point(function: Function) -> Function:
     It compiles once for each type of points, whereas numba would compile for each memory layout
     too. The types of the other arguments must follow from that of the points.
     """
-    dispatcher: Any = jit(function, _nrt=False, no_cfunc_wrapper=True)
+    dispatcher: Any = jit(function, _nrt=False)
     versions: dict[np.dtype[Any], Callable[..., Any]] = {}
 
     @wraps(function)
     def call(points: Any, weights: Any, *others: Any) -> Any:
         if points.dtype not in versions:
             views = (_numba.typeof(x).copy(layout="A", readonly=True) for x in (points, weights))
-            with _collector_paused():
-                versions[points.dtype] = dispatcher.compile((*views, *map(_numba.typeof, others)))
+            versions[points.dtype] = dispatcher.compile((*views, *map(_numba.typeof, others)))
         return versions[points.dtype](points, weights, *others)
 
     return cast(Function, call)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """numba makes a great many objects that live on, which the collector would scan in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @cast(Callable[[Any], Callable[[], None]], extending.intrinsic)
