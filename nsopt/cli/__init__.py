@@ -3,7 +3,8 @@
 So that `--help` answers at once, these modules import numpy and polars only when they run.
 """
 
-import io
+import atexit
+import gc
 import sys
 import warnings
 
@@ -26,14 +27,25 @@ for command in plugins.plugins, solve.solve, median.median, fit.fit, predict.pre
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and exit with its status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the process is ours, and it makes many objects that all live on
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
+    terminal.prepare_streams()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: terminal.note(f"Warning: {message}")
         try:
-            app(arguments, prog_name="nsopt")
-        except (ImportError, OSError, TypeError, ValueError) as error:
-            is_about_file = isinstance(error, OSError) and error.filename
-            cause = f"{error.filename}: {error.strerror}" if is_about_file else error  # type: ignore[union-attr]
-            terminal.note(f"Error: {cause}")
+            try:
+                app(arguments, prog_name="nsopt")
+            finally:
+                terminal.flush_output()
+        except BrokenPipeError:
+            sys.exit(terminal.CLOSED_PIPE)
+        except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+            terminal.note(f"Error: {_cause(error)}")
             sys.exit(terminal.BAD_INPUT)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return f"Out of memory. {error}" if isinstance(error, MemoryError) else str(error)

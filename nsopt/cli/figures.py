@@ -1,5 +1,6 @@
 """The plots that `--plot` saves. They use no window, and draw users' text as it is."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 import nsopt
 from nsopt.cli.tables import Numbers
 from nsopt.cli.terminal import visible
+from nsopt.files import replace_file
 from nsopt.validation import Array
 
 _MOST_POINTS = 20_000
@@ -87,7 +89,9 @@ def save_fit(
 def _panels(path: Path, rows: int, columns: int) -> Iterator[list[list[Axes]]]:
     figure = Figure(figsize=(5.5 * columns + 1, 4 * rows + 0.5), dpi=120, layout="constrained")
     yield figure.subplots(rows, columns, squeeze=False).tolist()
-    figure.savefig(path)
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:].lower())
+    replace_file(path, image.getvalue())
 
 
 def _plain(text: str) -> str:

@@ -24,6 +24,9 @@ def predict(
         list[str] | None,
         Option(metavar="A,B", help="The model's inputs, in order, if they have other names here."),
     ] = None,
+    semicolons: Annotated[
+        bool, Option("--semicolons", help="Write semicolons and decimal commas.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of CSV.")] = False,
 ) -> None:
     """Print a model's predictions for a table, as CSV.
@@ -66,4 +69,6 @@ def predict(
     if as_json:
         terminal.print_json({name: column.to_list() for name, column in output.items()})
     else:
-        write_csv(output, sys.stdout.buffer)
+        if table.separator == ";" and not semicolons:
+            terminal.note("Wrote commas and decimal points. For decimal commas, pass --semicolons.")
+        write_csv(output, sys.stdout.buffer, semicolons)

@@ -1,18 +1,39 @@
 """All that the commands print. Users' text stays text: no markup, escape sequence or formula."""
 
+import io
 import json
 import math
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
+CLOSED_PIPE, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
 #: Control characters, and those that reorder the text around them.
 CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _MOST_LISTED = 8
+
+
+def prepare_streams() -> None:
+    """Make any text printable, and let a stream that the shell has closed be an empty one."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def flush_output() -> None:
+    """Meet a full disk or a closed pipe now, and not again as Python exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout.close()
+        raise
 
 
 def visible(text: object) -> str:
@@ -46,15 +67,14 @@ def exit_unconverged(message: str) -> NoReturn:
 
 def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     """Aligned columns, with no cell cut short or wrapped, so that a pipe gets every digit."""
-    from rich.cells import cell_len
+    from rich.cells import cell_len, set_cell_size
 
     lines = [[_cell(item) for item in row] for row in ([header, *rows] if header else rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        cells = (
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)
-        )
-        typer.secho("  ".join(cells).rstrip(), bold=True if header and number == 0 else None)
+    texts = ["  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines]
+    if header:
+        texts[0] = typer.style(texts[0], bold=True)
+    typer.echo("\n".join(texts))
 
 
 def print_report(report: dict[str, Any], as_json: bool) -> None:

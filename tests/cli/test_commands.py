@@ -1,6 +1,9 @@
 import csv
+import errno
 import io
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -123,6 +126,12 @@ def test_fit_then_predict_by_name(cli):
     header, *rows = rows_of(cli("predict m.json new.csv --skip-missing", files=new))
     assert (header, rows[1]) == (["y"], [""])
     assert [float(rows[0][0]), float(rows[2][0])] == pytest.approx([1, 7])
+    assert "--semicolons" in cli("predict m.json new.csv --skip-missing").err
+    header, first, *_ = cli(
+        "predict m.json new.csv --keep A --semicolons --skip-missing"
+    ).out.split()
+    assert header == "A;y"
+    assert re.fullmatch(r"0,5;[01],\d+", first)
     assert "no column 'b'" in cli("predict m.json new.csv", files={"new.csv": "a\n1\n"}).err
     assert list(cli("predict m.json t.csv --keep y --json").json) == ["y", "predicted y"]
 
@@ -176,3 +185,32 @@ def test_plots(cli, line):
         cli(f"{line} --plot p.png", files={"t.csv": LINE["t.csv"].replace("a", "$a^$")}).code == 0
     )
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_full_disk_leaves_earlier_files_whole(cli, monkeypatch):
+    def refuse(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    pytest.importorskip("matplotlib")
+    monkeypatch.setattr(os, "fsync", refuse)
+    files = LINE | {"p.svg": "old", "m.json": "old"}
+    for line, name in ("median t.csv --plot p.svg", "p.svg"), (FIT, "m.json"):
+        outcome = cli(line, files=files)
+        assert (outcome.code, outcome.err) == (2, f"Error: {name}: No space left on device\n")
+        assert {file.name: file.read_text() for file in Path().iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("number", "code", "message"), [(errno.ENOSPC, 2, "Error: .*"), (errno.EPIPE, 1, "")]
+)
+def test_output_that_cannot_be_written(cli, monkeypatch, number, code, message):
+    class Refusing(io.BytesIO):
+        def write(self, _):
+            raise OSError(number, os.strerror(number))
+
+    with monkeypatch.context() as shell:
+        shell.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BufferedWriter(Refusing())))
+        outcome = cli("median t.csv --json", files=SQUARE)
+    assert outcome.code == code
+    assert re.fullmatch(message, outcome.err.strip())
+    assert stream.closed

@@ -20,8 +20,11 @@ def named_mark(name: str | None) -> str | None:
 
 def parse(cells: pl.Series, mark: str) -> pl.Series:
     """The numbers, with null for every other cell."""
-    plain = cells if mark == "." else cells.str.replace_many([",", "."], [".", "?"])
-    numbers = plain.cast(pl.Float64, strict=False)
+    if mark == ".":
+        numbers = cells.cast(pl.Float64, strict=False)
+    else:
+        numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        numbers = numbers.set(cells.str.contains(".", literal=True).fill_null(False), None)
     if (rest := (numbers.is_null() & cells.is_not_null()).arg_true()).len():
         numbers.scatter(rest, _parse_formatted(cells[rest], mark))
     return numbers.set(~numbers.is_finite().fill_null(True), None)

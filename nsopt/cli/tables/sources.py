@@ -122,13 +122,14 @@ def _read_text(data: bytes, reading: Reading) -> Cells:
     except pl.exceptions.ComputeError:
         _name_malformed_row(text, separator, width)
         raise
-    if f'{separator} "' in text:  # polars takes a quote for text if a space comes before it
-        frame = frame.select(pl.all().str.replace(r'^ +"(.*)"$', "$1"))
-    # Stripping takes as long as reading, and most large files have nothing to strip.
+    # Stripping takes longer than reading, and most large files have nothing to strip.
     second_line = text.find("\n")
-    if any(text.find(each, second_line) >= 0 for each in _PADDING if each != separator):
-        return Cells(_stripped(frame), separator=separator)
-    return Cells(pl.concat([_stripped(frame[:1]), frame[1:]]), separator=separator)
+    is_padded = any(text.find(each, second_line) >= 0 for each in _PADDING if each != separator)
+    top = frame.height if is_padded else 1
+    # polars takes a quote for text if a space comes before it.
+    unquoted = pl.all().str.replace(r'^ +"(.*)"$', "$1")
+    padded = frame[:top].select(unquoted) if not is_padded or ' "' in text else frame
+    return Cells(pl.concat([_stripped(padded), frame[top:]]), separator=separator)
 
 
 def _records(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """A table's rows of data, read as numbers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,7 +54,7 @@ class Table:
         names = [name or f"column {int(cells.name) + 1}" for name, cells in columns]
         self.header = Header(names, unnamed=set(names) - {name for name, _ in columns})
         self._cells = dict(zip(names, (cells for _, cells in columns), strict=True))
-        self._rows, self._reading, self._separator = rows, reading, separator
+        self._rows, self._reading, self.separator = rows, reading, separator
 
     def text(self, name: str) -> pl.Series:
         cells = self._cells[name]
@@ -72,8 +73,12 @@ class Table:
         wanted = names if weight is None else [*names, weight]
         values = np.empty((len(self._rows), len(wanted)), order="F")
         width = max(_BATCH // len(values), 1)
-        for first in range(0, len(wanted), width):
+
+        def fill(first: int) -> None:
             values[:, first : first + width] = self._read(wanted[first : first + width]).T
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            list(pool.map(fill, range(0, len(wanted), width)))
         if self._reading.rows is None:
             texts = [cells[-1] or "" for cells in self._cells.values() if cells.dtype == pl.String]
             values = values[: len(values) - faults.ends_in_totals(values, texts, self._rows)]
@@ -106,7 +111,7 @@ class Table:
     def _read(self, names: list[str]) -> Array:
         """The columns as rows of numbers, with NaN for every other cell."""
         mark = numerals.named_mark(self._reading.decimal)
-        if self._separator is None:
+        if self.separator is None:
             return np.array([self._read_typed(name, mark).to_numpy() for name in names])
         columns = [self._cells[name] for name in names]
         shown = {mark} if mark else set(numerals.evident_marks(columns, _SAMPLE))
@@ -128,7 +133,7 @@ class Table:
         if mark:
             return point if mark == "." else comma
         cells, index = self._cells[name], int(doubtful[0])
-        if self._separator != ";" and not any("," in cell for cell in cells[doubtful]):
+        if self.separator != ";" and not any("," in cell for cell in cells[doubtful]):
             return point
         raise ValueError(
             f"Column {name!r} has {cells[index]!r} in row {self._rows[index]}, and nothing shows "

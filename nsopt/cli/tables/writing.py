@@ -1,33 +1,35 @@
 """Writes a table in which text stays text, whether a terminal or a spreadsheet opens it."""
 
-import re
 from typing import BinaryIO
 
 import polars as pl
 
-from nsopt.cli.terminal import visible
+from nsopt.cli.terminal import CONTROLS, visible
 
-_FORMULA = re.compile(r"\s*[-+=@]")
-_NUMBER = re.compile(r"[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?")
+_FORMULA = r"^\s*[-+=@]"
+_NUMBER = r"^[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?$"
 _BATCH = 100_000
 
 
-def write_csv(columns: dict[str, pl.Series], stream: BinaryIO) -> None:
-    """As UTF-8, with every digit of the numbers."""
-    header = pl.DataFrame([[_inert(name)] for name in columns])
-    body = pl.DataFrame({name: _inert_cells(cells) for name, cells in columns.items()})
-    empty = '""' if len(columns) == 1 else ""  # readers would skip a blank line
+def write_csv(columns: dict[str, pl.Series], stream: BinaryIO, semicolons: bool) -> None:
+    """As UTF-8, with every digit of the numbers. Decimal commas go with semicolons."""
+    header = pl.DataFrame([[name] for name in _inert(pl.Series(list(columns)))])
+    body = pl.DataFrame({name: _inert(cells) for name, cells in columns.items()})
     for batch in header, *body.iter_slices(_BATCH):
-        stream.write(batch.write_csv(include_header=False, null_value=empty).encode())
+        text = batch.write_csv(
+            include_header=False,
+            separator=";" if semicolons else ",",
+            decimal_comma=semicolons,
+            null_value='""' if len(columns) == 1 else "",  # readers would skip a blank line
+        )
+        stream.write(text.encode())
 
 
-def _inert_cells(cells: pl.Series) -> pl.Series:
+def _inert(cells: pl.Series) -> pl.Series:
+    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
     if cells.dtype != pl.String:
         return cells
-    return pl.Series([cell and _inert(cell) for cell in cells], dtype=pl.String)
-
-
-def _inert(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    text = visible(text)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    hidden = cells.filter(cells.str.contains(CONTROLS)).unique()
+    text = cells.replace(hidden, pl.Series(map(visible, hidden), dtype=pl.String))
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    return ("'" + text).zip_with(is_formula, text)
