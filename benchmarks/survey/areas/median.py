@@ -141,6 +141,7 @@ ROWS, LENGTHS = (300, 100_000), (2_000, 100_000)
 OMIT = {"nan_policy": "omit"}
 BFGS = "scipy's BFGS on the problem's oracle"
 JOBS = [
+    sample("median, one column", ROWS, lambda size: skewed(size, 1)),
     sample("median, rows of 2", ROWS, lambda size: skewed(size, 2)),
     sample("median, rows of 13", ROWS, lambda size: skewed(size, 13)),
     sample("median, rows of 300", (30, 5_000), lambda size: skewed(size, 300)),
@@ -163,6 +164,7 @@ JOBS = [
     stack("stack, float32", 25, 4, np.float32, np.asarray),
     stack("stack, float64", 25, 4, np.float64, np.asarray),
     stack("stack, masked", 25, 4, np.float32, np.ma.masked_invalid),
+    stack("stack, 1 band", 25, 1, np.float32, np.asarray),
     stack("stack, 20 bands", 25, 20, np.float32, np.asarray),
     stack("stack, dask", 25, 4, np.float32, in_blocks),
     location("euclidean", PEER, fastest_peer),

@@ -9,7 +9,7 @@ import numpy as np
 from nsopt.validation import Array
 from nsopt_plugins.location import lockstep, smooth, wide
 from nsopt_plugins.location.kernel import search_each
-from nsopt_plugins.location.samples import Points, precision_of, unmask
+from nsopt_plugins.location.samples import MASKED, Points, precision_of, refuse, unmask
 
 Index = tuple[int | slice, ...]
 _PIECE_ENTRIES = 2**19
@@ -27,18 +27,17 @@ def medians_of(points: Points, weights: Array | None, omit: bool, threads: int =
     medians = np.empty((*batch, dimension), dtype)
     if weights is not None:
         weights = np.broadcast_to(weights, points.shape[:-1])
-    in_lockstep = (
-        prod(batch) >= _FEWEST_IN_LOCKSTEP
-        and count <= lockstep.MOST_POINTS
-        and 1 < dimension <= lockstep.MOST_DIMENSIONS
-    )
+    solve = _solve
+    if dimension == 1 and weights is None:
+        solve = _solve_by_sorting
+    elif prod(batch) >= _FEWEST_IN_LOCKSTEP and lockstep.takes(count, dimension):
+        solve = _solve_in_lockstep
 
     def solve_piece(index: Index) -> None:
         piece, shares = unmask(points[index], None if weights is None else weights[index])
         # These copy the piece only if its batch axes cannot be merged in place.
         piece, shares = piece.reshape(-1, count, dimension), shares.reshape(-1, count)
-        found = (_solve_in_lockstep if in_lockstep else _solve)(piece, shares, omit)
-        medians[index] = found.reshape(medians[index].shape)
+        medians[index] = solve(piece, shares, omit).reshape(medians[index].shape)
 
     indices = list(pieces(batch, count * dimension))
     if threads == 1 or len(indices) == 1:
@@ -64,9 +63,8 @@ def pieces(shape: tuple[int, ...], item_size: int) -> Iterator[Index]:
 def _solve(points: Points, weights: Array, omit: bool) -> Array:
     items, count, dimension = points.shape
     medians = np.zeros((items, dimension))
-    is_wide = dimension >= max(count, wide.LEAST_DIMENSIONS)
-    is_tall = count >= smooth.LEAST_POINTS and 1 < dimension <= smooth.MOST_DIMENSIONS
-    if not (is_wide or is_tall):
+    is_wide = wide.takes(count, dimension)
+    if not (is_wide or smooth.takes(count, dimension)):
         search_each(points, weights, omit, medians)
         return medians
     for item, sample in enumerate(zip(points, weights, strict=True)):
@@ -86,3 +84,15 @@ def _solve_in_lockstep(points: Points, weights: Array, omit: bool) -> Points:
         search_each(points[rest], weights[rest], omit, guesses)
         medians[rest] = guesses
     return medians
+
+
+def _solve_by_sorting(points: Points, weights: Array, omit: bool) -> Points:
+    """For points of one coordinate and equal weight."""
+    values = np.where(weights > MASKED, points[..., 0], np.nan)
+    counts = np.count_nonzero(values == values, axis=1)
+    has_infinity = bool(np.isinf(values).any())
+    if has_infinity or (not omit and counts.sum() < np.count_nonzero(weights > MASKED)):
+        raise refuse(has_infinity)
+    values.sort()  # NaN comes last
+    low, high = np.take_along_axis(values, np.column_stack([counts - 1, counts]) // 2, axis=1).T
+    return np.asarray(np.where(low == high, low, low / 2 + high / 2))

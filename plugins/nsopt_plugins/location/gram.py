@@ -1,19 +1,58 @@
 """A shortcut for a few very long vectors: find the median in their span, from their Gram matrix.
 
 The Gram matrix squares the condition number, so it serves only where that is harmless: centred
-on a data point near the median, and with the points not close to one line, unless they are two.
+on a data point near the median, and, for points close to a line, once that line is taken out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.linalg import norm
 
 from nsopt.validation import Array
 from nsopt_plugins.location.kernel import search_each
-from nsopt_plugins.location.samples import Points, Rows
+from nsopt_plugins.location.samples import Points, Rows, precision_of
 
-_MOST_POINTS = 200
-_BLOCK_WIDTH = 8192
+_MOST_POINTS, _BLOCK_WIDTH = 200, 8192
+_LEAST_SOFTNESS = 1e-3
+
+
+@dataclass(frozen=True)
+class _Offsets:
+    """`points[rows] - origin`, in blocks of columns that share one buffer."""
+
+    points: Points
+    rows: Rows
+    origin: Points
+
+    def __iter__(self) -> Iterator[Array]:
+        count, dimension = self.points.shape
+        rows = slice(None) if len(self.rows) == count else self.rows
+        buffer = np.empty((len(self.rows), min(_BLOCK_WIDTH, dimension)))
+        for first in range(0, dimension, _BLOCK_WIDTH):
+            origin = self.origin[first : first + _BLOCK_WIDTH]
+            block = self.points[rows, first : first + _BLOCK_WIDTH]
+            yield np.subtract(block, origin, buffer[:, : len(origin)], dtype=float)
+
+
+class _View:
+    """The points as seen from their median."""
+
+    def __init__(self, points: Points, weights: Array) -> None:
+        median = np.zeros((1, points.shape[1]))
+        search_each(points[None], weights[None], False, median)
+        self.offsets = points - median
+        self.distances = np.where(weights > 0, norm(self.offsets, axis=1), np.inf)
+        self.nearest = int(self.distances.argmin())
+        pulls = np.where(self.distances > 0, weights / self.distances, 0.0)
+        self.spread, self.shares = weights.sum() / pulls.sum(), pulls / pulls.sum()
+        held = weights[self.distances == 0].sum()
+        self.is_pinned = norm(pulls @ self.offsets) < held * (1 - 1e-9)
+
+    def weighted(self, vectors: Array) -> Array:
+        """The rows as angles, scaled so that their squares add up to a share of the curvature."""
+        return vectors * np.where(self.shares > 0, self.shares**0.5 / self.distances, 0.0)[:, None]
 
 
 @np.errstate(all="ignore")
@@ -21,72 +60,74 @@ def solve_in_span(points: Points, rows: Rows, weights: Array) -> Array | None:
     """The median of `points[rows]`, or None if the shortcut cannot vouch for it."""
     if len(rows) > _MOST_POINTS or not weights.any():
         return None
-    centre = int(_distances(points[rows, :: points.shape[1] // 64], weights)[1].argmin())
+    centre = _View(points[rows, :: points.shape[1] // 64], weights).nearest
     for _ in range(2):
-        coordinates = _coordinates(points, rows, centre)
+        offsets = _Offsets(points, rows, points[rows[centre]])
+        coordinates = _coordinates(offsets)
         if coordinates is None:
             return None
-        offsets, distances = _distances(coordinates, weights)
-        if distances[centre] <= 10 * distances.min():
+        underflows = rows[norm(coordinates, axis=1) < 1e-100]
+        if not all(np.array_equal(points[row], offsets.origin) for row in underflows):
+            return None
+        view = _View(coordinates, weights)
+        if view.distances[centre] <= 10 * view.distances.min():
             break
-        centre = int(distances.argmin())
+        centre = view.nearest
     else:
         return None
 
-    origin: Points = points[rows[centre]]
-    pulls = np.where(distances > 0, weights / distances, 0.0)
-    if distances[centre] == 0:
-        held = weights[distances == 0].sum()
-        if np.linalg.norm(pulls @ offsets) < held * (1 - 1e-9):
-            return origin
-    shares = pulls / pulls.sum()
-    directions = offsets * np.where(shares > 0, np.sqrt(shares) / distances, 0.0)[:, None]
-    if not np.isfinite(directions).all():
-        return None
-    if np.linalg.norm(directions, 2) ** 2 > 0.999 and (weights > 0).sum() > 2:
-        return None
-    if distances[centre] == 0:
-        return origin
+    if not view.is_pinned and np.count_nonzero(weights) > 2:
+        directions = view.weighted(view.offsets)
+        if not np.isfinite(directions).all():
+            return None
+        if norm(directions, 2) ** 2 > 1 - _LEAST_SOFTNESS:
+            if (thin := _view_of_thin(offsets, coordinates, weights)) is None:
+                return None
+            view = thin
+    if view.distances[view.nearest] == 0:
+        return np.asarray(points[rows[view.nearest]])
     # The median is the mean of the points, each weighted by its pull. Centring them again costs a
     # pass, which only a far origin calls for.
     is_plain = points.dtype == float and points.flags.forc and len(rows) == len(points)
-    if is_plain and np.linalg.norm(origin) < 100 * weights.sum() / pulls.sum():
-        return np.asarray(shares @ points)
-    median = origin.astype(float)
-    for columns, block in _centred_blocks(points, rows, centre):
-        median[columns] += shares @ block
-    return median
+    if is_plain and norm(offsets.origin) < 100 * view.spread:
+        return np.asarray(view.shares @ points)
+    return np.asarray(offsets.origin + np.concatenate([view.shares @ block for block in offsets]))
 
 
-def _distances(points: Points, weights: Array) -> tuple[Array, Array]:
-    """The points' offsets from their median, and their lengths: infinite if they have no weight."""
-    median = np.zeros((1, points.shape[1]))
-    search_each(points[None], weights[None], False, median)
-    offsets = points - median
-    return offsets, np.where(weights > 0, np.linalg.norm(offsets, axis=1), np.inf)
-
-
-def _coordinates(points: Points, rows: Rows, centre: int) -> Array | None:
-    """The offsets from a data point, in an orthonormal basis of their span."""
-    gram = np.zeros((len(rows), len(rows)))
-    for _, block in _centred_blocks(points, rows, centre):
-        gram += block @ block.T
+def _coordinates(blocks: Iterable[Array]) -> Array | None:
+    """The rows, in an orthonormal basis of their span."""
+    gram = np.asarray(sum(block @ block.T for block in blocks))
     lengths = np.sqrt(gram.diagonal())
-    underflows = (
-        not np.array_equal(points[row], points[rows[centre]]) for row in rows[lengths < 1e-100]
-    )
-    if not (lengths < 1e100).all() or any(underflows):
+    if not (lengths < 1e100).all():
         return None
     # Factoring the cosines, not the products, keeps far points from drowning near ones.
     divisors = np.where(lengths > 0, lengths, 1.0)
     values, vectors = np.linalg.eigh(gram / np.outer(divisors, divisors))
-    coordinates: Array = lengths[:, None] * vectors * np.sqrt(values.clip(min=0))
-    return coordinates
+    return np.asarray(lengths[:, None] * vectors * np.sqrt(values.clip(min=0)))
 
 
-def _centred_blocks(points: Points, rows: Rows, centre: int) -> Iterator[tuple[slice, Array]]:
-    buffer = np.empty((len(rows), min(_BLOCK_WIDTH, points.shape[1])))
-    for first in range(0, points.shape[1], _BLOCK_WIDTH):
-        columns = slice(first, first + _BLOCK_WIDTH)
-        block = points[:, columns] if len(rows) == len(points) else points[rows, columns]
-        yield columns, np.subtract(block, block[centre], buffer[:, : block.shape[1]], dtype=float)
+def _view_of_thin(offsets: _Offsets, coordinates: Array, weights: Array) -> _View | None:
+    """Measure the points again, along and across the line to the farthest of them."""
+    lengths = np.where(weights > 0, norm(coordinates, axis=1), 0.0)
+    end = int(lengths.argmax())
+    origin = offsets.origin.astype(float)
+    line = offsets.points[offsets.rows[end]] - origin
+    if np.abs(line).max() > 0.9 * lengths[end]:  # along an axis, the search loses no digits
+        return None
+    places = coordinates @ coordinates[end] / lengths[end] ** 2
+    places[end] = 0
+    rests = _coordinates(block - np.outer(places, block[end]) for block in offsets)
+    if rests is None:
+        return None
+    axis = rests[end] / norm(rests[end])
+    along = places * norm(rests[end]) + rests @ axis
+    rests[end] = 0
+    across = rests - np.outer(rests @ axis, axis)
+    blur = precision_of(offsets.points.dtype).rounding * (norm(origin) + lengths)
+    if (norm(across, axis=1) <= 2 * blur)[weights > 0].all():
+        return _View(along[:, None], weights)
+    view = _View(np.column_stack([along, across]), weights)
+    # It must have been the best line, or nearly so.
+    cosines, sines = np.hsplit(view.weighted(view.offsets), [1])
+    softness = norm(sines - cosines @ (cosines.T @ sines)) ** 2
+    return view if softness > _LEAST_SOFTNESS * norm(view.weighted(rests)) ** 2 else None

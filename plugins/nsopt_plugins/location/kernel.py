@@ -1,5 +1,7 @@
 """Runs the search on samples in memory, from a subsample of each to the whole."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from nsopt.validation import Array
@@ -9,7 +11,8 @@ from nsopt_plugins.location.search import MAX_PASSES, advance, restart, unfinish
 from nsopt_plugins.location.state import Search, new_search
 from nsopt_plugins.location.survey import new_tile, survey
 
-_HAS_NAN, _HAS_INFINITY, _UNFINISHED = -1, -2, -3
+_FOUND, _HAS_NAN, _HAS_INFINITY, _UNFINISHED = range(4)
+_INTERRUPTIBLE_ENTRIES = 2**22
 _THINNING = 29  # a prime, so that it seldom matches a period of the data
 _SMALLEST_SUBSAMPLE = 100
 _SUBSAMPLE_TOLERANCE = 1e-3
@@ -17,18 +20,25 @@ _SUBSAMPLE_TOLERANCE = 1e-3
 
 def search_each(
     points: Points, weights: Array, omit: bool, medians: Array, search: Search | None = None
-) -> int:
+) -> None:
     """Find the median of each of `points[i]`, starting from the point nearest to `medians[i]`.
 
-    Overwrites `medians`, leaves the last item's state in `search`, and returns the number of
-    passes over whole samples.
+    Overwrites `medians`, and leaves the last item's state in `search`.
     """
     _, count, dimension = points.shape
     search = search or new_search(count, dimension, points.dtype)
-    passes = _search_each(points, weights, omit, medians, search, new_tile(dimension))
-    if passes < 0:
-        raise unfinished() if passes == _UNFINISHED else refuse(passes == _HAS_INFINITY)
-    return passes
+    arguments = points, weights, omit, medians, search, new_tile(dimension)
+    if points.size < _INTERRUPTIBLE_ENTRIES:
+        outcome = _search_each(*arguments)
+    else:
+        with ThreadPoolExecutor(1) as pool:  # Ctrl-C cannot reach compiled code
+            try:
+                outcome = pool.submit(_search_each, *arguments).result()
+            except BaseException:
+                search.progress["cancelled"] = True
+                raise
+    if outcome != _FOUND:
+        raise unfinished() if outcome == _UNFINISHED else refuse(outcome == _HAS_INFINITY)
 
 
 @entry_point
@@ -36,7 +46,7 @@ def _search_each(
     points: Points, weights: Array, omit: bool, medians: Array, search: Search, tile: Array
 ) -> int:
     progress = search.progress
-    tolerance, passes = progress.tolerance, 0
+    tolerance = progress.tolerance
     items, count, dimension = points.shape
     keep_small()
     for item in range(items):
@@ -52,10 +62,9 @@ def _search_each(
             sample, shares = points[item, ::stride], weights[item, ::stride]
             for _ in range(MAX_PASSES):
                 totals = survey(sample, shares, search, tile)
-                passes += stride == 1
                 if totals.has_infinity or (totals.has_nan and not omit):
                     return _HAS_INFINITY if totals.has_infinity else _HAS_NAN
-                if advance(search, totals):
+                if advance(search, totals) or progress.cancelled:
                     break
             else:
                 return _UNFINISHED
@@ -63,4 +72,4 @@ def _search_each(
         for j in range(dimension):
             median = search.anchor[j] + search.offset[j] / progress.scale
             medians[item, j] = median if totals.weight + totals.anchor_weight > 0 else np.nan
-    return passes
+    return _FOUND

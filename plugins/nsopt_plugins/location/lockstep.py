@@ -13,7 +13,6 @@ from nsopt_plugins.location.compiling import entry_point, internal, keep_small
 from nsopt_plugins.location.lanes import Lanes, gather, load, some, sqrt, store, where
 from nsopt_plugins.location.samples import MASKED, Points, precision_of
 
-MOST_POINTS, MOST_DIMENSIONS = 512, 48
 # Weiszfeld's steps come first, and once more from the nearest data point if Newton's stall.
 _ROUGH_STEPS, _JUMP_AT, _STEPS = 3, 8, 14
 # Between these sizes, cubes of distances stay in the range of float32.
@@ -23,6 +22,10 @@ _IGNORED = 1e30  # the squared distance given to points that do not pull
 _WEIGHT, _SQUARED, _PULL, _BEND = range(4)
 # The rows of `vectors`, which has a column for each coordinate. The Hessian's factor comes last.
 _CENTRE, _STEP, _FACTOR = range(3)
+
+
+def takes(count: int, dimension: int) -> bool:
+    return count <= 512 and 1 < dimension <= 48
 
 
 def solve_easy(points: Points, weights: Array, omit: bool) -> tuple[Points, Points]:

@@ -17,7 +17,6 @@ from nsopt_plugins.location.lanes import WIDTH, gather, load, sqrt, store, total
 from nsopt_plugins.location.samples import Points, precision_of
 from nsopt_plugins.location.state import EPSILON
 
-LEAST_POINTS, MOST_DIMENSIONS = 2**16, 8
 _THINNING, _SMALLEST_SUBSAMPLE, _MOST_PASSES = 7, 500, 5
 
 
@@ -29,6 +28,10 @@ class Expansion(NamedTuple):
     stiffness: float  # Σ w / r
     roughness: float  # Σ w / r², which bounds the third derivative
     nearest: float  # min r
+
+
+def takes(count: int, dimension: int) -> bool:
+    return count >= 2**16 and 1 < dimension <= 8
 
 
 def solve_smooth(points: Points, weights: Array) -> Array | None:

@@ -30,6 +30,7 @@ _FIELDS = [
     ("leeway", float),  # how many times its expected rounding error a final slope may be
     ("gambles", int),  # how many moves overshot, or went unchecked
     ("crowds", int),  # how often a move has overshot a tight cluster
+    ("cancelled", bool),  # set from another thread
 ]
 _PROGRESS = np.dtype(_FIELDS, align=True)
 

@@ -13,9 +13,12 @@ from nsopt_plugins.location import gram
 from nsopt_plugins.location.samples import MASKED, Points, Rows, precision_of, refuse
 from nsopt_plugins.location.state import EPSILON
 
-LEAST_DIMENSIONS = 1024
 _MOST_PASSES = 12
 _BLOCK_WIDTH = 1024
+
+
+def takes(count: int, dimension: int) -> bool:
+    return dimension >= max(count, 1024)
 
 
 @np.errstate(all="ignore")

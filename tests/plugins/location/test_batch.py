@@ -32,17 +32,17 @@ def awkward_stack(items, dimension, seed=0):
 
 
 @pytest.mark.parametrize(("dtype", "accuracy"), [(np.float32, 1e-5), (np.float64, 1e-10)])
-@pytest.mark.parametrize("dimension", [1, 2, 6])
+@pytest.mark.parametrize("dimension", [1, 2, 6, 40])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_each_sample_of_a_large_batch_is_accurate(dtype, accuracy, dimension, weighted):
-    points = awkward_stack(403, dimension).astype(dtype)
+    points = awkward_stack(163, dimension).astype(dtype)
     weights = np.random.default_rng(1).integers(0, 4, points.shape[:2]) if weighted else None
     result = spatial_median(points, weights, nan_policy="omit", full_output=True)
     expected = one_by_one(points, weights)
     assert result.x.dtype == dtype
     assert result.success
     assert_array_equal(np.isnan(result.fun), np.isnan(expected[:, 0]))
-    spread = np.where(np.arange(403) % 8 == 5, 1e-30, 1)[:, None]
+    spread = np.where(np.arange(163) % 8 == 5, 1e-30, 1)[:, None]
     assert_allclose(result.x / spread, expected / spread, rtol=accuracy, atol=accuracy)
     on_a_point = (points == expected[:, None]).all(axis=2).any(axis=1)
     assert_array_equal(result.x[on_a_point], expected[on_a_point])
@@ -69,9 +69,9 @@ def test_threads_and_crops_change_nothing():
     assert_allclose(spatial_median(stack[:, :, 5:, 7:90], axis=0), whole[:, 5:, 7:90], atol=1e-6)
 
 
-@pytest.mark.parametrize("items", [5, 300])
-def test_masked_points_are_left_out_whatever_they_hold(items):
-    points = awkward_stack(items, 3)
+@pytest.mark.parametrize(("items", "dimension"), [(5, 3), (40, 3), (40, 1)])
+def test_masked_points_are_left_out_whatever_they_hold(items, dimension):
+    points = awkward_stack(items, dimension)
     points[0] = np.nan
     for hidden in np.nan, np.inf, 5.0:
         masked = np.ma.array(np.nan_to_num(points, nan=hidden), mask=np.isnan(points))
@@ -81,9 +81,10 @@ def test_masked_points_are_left_out_whatever_they_hold(items):
 @pytest.mark.parametrize(
     ("value", "policy", "cause"), [(np.nan, "raise", "NaN"), (np.inf, "omit", "infinite")]
 )
-def test_one_bad_entry_in_a_large_batch_is_refused(value, policy, cause):
-    points = np.random.default_rng(0).normal(size=(301, 9, 3))
-    points[300, 8, 2] = value
+@pytest.mark.parametrize("dimension", [1, 3])
+def test_one_bad_entry_in_a_large_batch_is_refused(value, policy, cause, dimension):
+    points = np.random.default_rng(0).normal(size=(301, 9, dimension))
+    points[300, 8, -1] = value
     with pytest.raises(ValueError, match=cause):
         spatial_median(points, nan_policy=policy)
 

@@ -1,5 +1,7 @@
 """`spatial_median` on cases with known answers, on every kind of input, and on bad input."""
 
+from concurrent.futures import Future
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nsopt import spatial_median
+from nsopt_plugins.location import kernel
+from nsopt_plugins.location.state import new_search
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 seeds = st.integers(0, 2**32)
@@ -203,6 +207,30 @@ def test_long_vectors_give_the_median_of_their_span(count, scale):
     basis = np.linalg.qr(cloud(9000, 2))[0].T
     median = spatial_median(flat @ basis * scale)
     assert_allclose(median / scale @ basis.T, spatial_median(flat), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [7, 8])
+def test_long_vectors_on_a_line(count, dtype):
+    line = (cloud(2000, seed=1) + np.outer(np.sort(cloud(count)), cloud(2000))).astype(dtype)
+    middle = line[3] / 2 + line[count // 2] / 2
+    assert_allclose(spatial_median(line[::-1].copy()), middle, atol=20 * np.finfo(dtype).eps)
+
+
+def test_ctrl_c_stops_the_thread_of_a_long_search(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    points, median = cloud(50, 3), np.zeros((1, 3))
+    monkeypatch.setattr(kernel, "_INTERRUPTIBLE_ENTRIES", 0)
+    assert imbalance(points, spatial_median(points)) < 1e-10
+    monkeypatch.setattr(Future, "result", interrupt)
+    search = new_search(50, 3, points.dtype)
+    for _ in range(2):  # the second search is cancelled from its start
+        median[:] = 0
+        with pytest.raises(KeyboardInterrupt):
+            kernel.search_each(points[None], np.ones((1, 50)), False, median, search)
+    assert imbalance(points, median) > 1e-3
 
 
 @pytest.mark.parametrize("order", "CF")
