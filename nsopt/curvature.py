@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from nsopt.validation import Array
 
+_BATCH = 2048  # columns, few enough to stay in the cache
+
 
 @dataclass(slots=True)
 class Curvature:
@@ -48,3 +50,16 @@ class Curvature:
             np.multiply(vectors[:, None], self.factors[rows].T * vectors, out=matrices)
         matrices.reshape(-1, samples)[:: outputs + 1] += diagonal
         return matrices
+
+
+def gram(rows: Array, weights: Array) -> Array:
+    """`(weights * rows) @ rows.T`. A matrix times its own transpose takes half the work."""
+    total = np.zeros((len(rows), len(rows)))
+    for first in range(0, len(weights), _BATCH):
+        batch = slice(first, first + _BATCH)
+        if weights[batch].min() >= 0:
+            scaled = np.sqrt(weights[batch]) * rows[:, batch]
+            total += scaled @ scaled.T
+        else:
+            total += (weights[batch] * rows[:, batch]) @ rows[:, batch].T
+    return total

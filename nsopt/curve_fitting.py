@@ -9,14 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nsopt.curvature import Curvature
+from nsopt.curvature import Curvature, gram
+from nsopt.differences import Differences
 from nsopt.loss import Loss
 from nsopt.multistart import solve
 from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
-from nsopt.result import Result
-from nsopt.validation import Array, finite_array, real_array, sample_matrix, sample_weights
-
-_STEP = float(np.finfo(float).eps) ** 0.5
+from nsopt.result import Result, Status
+from nsopt.validation import (
+    Array,
+    finite_array,
+    precision_of,
+    real_array,
+    sample_matrix,
+    sample_weights,
+)
 
 
 def minimize_residuals(
@@ -51,6 +57,9 @@ def minimize_residuals(
     jacobian = partial(_call, jac, args, kwargs or {}) if callable(jac) else None
     problem = FunctionResiduals(function, jacobian, x0, loss, weights)
     result = solve(problem, **options)
+    if result.status in (Status.CONVERGED, Status.STALLED) and problem.has_wrong_jacobian(result.x):
+        message = "jac contradicts the differences of fun. Mend it, or leave it out."
+        result.update(success=False, status=Status.INCONSISTENT, message=message)
     result["residuals"] = problem.residuals(result.x).reshape(problem.shape)
     # Runs in other processes count their calls there.
     result["nfev"] = max(problem.calls, result.nfev)
@@ -64,8 +73,8 @@ class FunctionResiduals(ResidualProblem):
 
     def __init__(
         self,
-        function: Callable[[Array], Array],
-        jacobian: Callable[[Array], Array] | None,
+        function: Callable[[Array], ArrayLike],
+        jacobian: Callable[[Array], ArrayLike] | None,
         x0: ArrayLike,
         loss: str | Loss,
         weights: ArrayLike | None,
@@ -74,93 +83,91 @@ class FunctionResiduals(ResidualProblem):
         if self.x0.ndim != 1:
             raise ValueError(f"x0 must be a vector, not of shape {self.x0.shape}")
         self._function, self._jacobian = function, jacobian
-        first = np.atleast_1d(function(self.x0))
+        answer = function(self.x0.copy())
+        first = np.atleast_1d(real_array("What fun returns", answer))
+        self._precision = precision_of(answer)
+        self.jacobian_error = 30 * self._precision ** (1 if jacobian else 1 / 2) + 1e-9
         residuals = sample_matrix("The residuals at x0", first)
         self.shape, self.calls = first.shape, 1
         super().__init__(loss, sample_weights(weights, len(first)), np.zeros(len(self.x0)))
         # The solver and the driver ask for the same point in turn, and share one evaluation.
-        self._last = _Evaluated(self, self.x0, residuals, ALL_ROWS)
+        self._last = _Evaluated(self, self.x0, residuals)
 
-    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> _Evaluated:
         last = self._last
         if not np.array_equal(x, last.x):
-            self._last = last = _Evaluated(self, x.copy(), self._evaluate(x), ALL_ROWS)
-        return last if rows is ALL_ROWS else _Evaluated(self, last.x, last.residuals, rows)
+            self._last = last = _Evaluated(self, x.copy(), self._evaluate(x))
+        return last if rows is ALL_ROWS else last.restricted(rows)
 
     def jacobian(self, x: Array, residuals: Array) -> Array:
-        """Of shape (samples, outputs, variables)."""
-        shape = (*residuals.shape, self.dimension)
+        """Of shape (variables, samples, outputs)."""
         if not np.isfinite(residuals).all():
-            return np.full(shape, np.nan)
+            return np.full((self.dimension, *residuals.shape), np.nan)
         if self._jacobian is None:
-            return self._differences(x, residuals)
-        given, wanted = self._jacobian(x), (*self.shape, self.dimension)
+            return self._differences(x, residuals).jacobian()
+        given = real_array("What jac returns", self._jacobian(x.copy()))
+        wanted = (*self.shape, self.dimension)
         if given.squeeze().shape != tuple(length for length in wanted if length > 1):
             raise ValueError(f"jac must return shape {wanted}, not {given.shape}")
-        return given.reshape(shape)
+        return given.reshape(-1, self.dimension).T.reshape(-1, *residuals.shape)
+
+    def has_wrong_jacobian(self, x: Array) -> bool:
+        """Whether the given one is wrong at `x`, where it would pass a wrong certificate."""
+        if self._jacobian is None:
+            return False
+        local = self.linearize(x)
+        return self._differences(x, local.residuals).contradict(local.jacobian)
+
+    def _differences(self, x: Array, residuals: Array) -> Differences:
+        return Differences(
+            self._evaluate, x, residuals, self._precision, self.typical_size(residuals)
+        )
 
     def _evaluate(self, x: Array) -> Array:
         self.calls += 1
-        residuals = np.atleast_1d(self._function(x))
+        residuals = np.atleast_1d(real_array("What fun returns", self._function(x.copy())))
         if residuals.shape != self.shape:
             raise ValueError(f"fun returned shape {self.shape} at x0, but now {residuals.shape}")
         return residuals.reshape(len(residuals), -1)
-
-    def _differences(self, x: Array, residuals: Array) -> Array:
-        """Forward differences with steps relative to `x`, which may be in any units."""
-        usual = _STEP * np.maximum(np.abs(x), 1)
-        steps = np.where(x == 0, usual, _STEP * np.abs(x))
-        slopes = self._slopes(x, residuals, steps)
-        # A variable that is small only by chance moves the residuals by less than their rounding.
-        moves = steps * np.array(
-            [self.typical_size(column) for column in np.moveaxis(slopes, -1, 0)]
-        )
-        clear = max(moves.max(), _STEP * self.typical_size(residuals)) or np.inf
-        for index in np.flatnonzero((moves < 1e-2 * clear) & (steps < usual)):
-            wanted = steps[index] * clear / moves[index] if moves[index] else np.inf
-            steps[index] = min(wanted, usual[index])
-            slopes[..., index] = self._slope(x, residuals, int(index), steps[index])
-        # A wild residual's rounding calls for longer steps as well.
-        excess = np.abs(residuals) * _STEP / clear
-        if excess.max() > 1e3:
-            longer = self._slopes(x, residuals, steps * min(np.sqrt(excess.max()), 1e6))
-            slopes[excess > 1e3] = longer[excess > 1e3]
-        return slopes
-
-    def _slopes(self, x: Array, residuals: Array, steps: Array) -> Array:
-        return np.stack([self._slope(x, residuals, *pair) for pair in enumerate(steps)], axis=-1)
-
-    def _slope(self, x: Array, residuals: Array, index: int, step: float) -> Array:
-        moved = x.copy()
-        moved[index] += np.copysign(step, x[index])
-        slope: Array = (self._evaluate(moved) - residuals) / (moved[index] - x[index])
-        return slope
 
 
 class _Evaluated(Linearization):
     """Residuals whose dense Jacobian is computed when it is first needed."""
 
-    def __init__(self, problem: FunctionResiduals, x: Array, residuals: Array, rows: Rows) -> None:
-        self.x, self.residuals = x, residuals[rows]
-        self._problem, self._all_residuals, self._rows = problem, residuals, rows
+    def __init__(self, problem: FunctionResiduals, x: Array, residuals: Array) -> None:
+        self._problem, self.x, self.residuals = problem, x, residuals
 
     @cached_property
     def jacobian(self) -> Array:
-        return self._problem.jacobian(self.x, self._all_residuals)[self._rows]
+        return self._problem.jacobian(self.x, self.residuals)
+
+    def restricted(self, rows: Rows) -> _Evaluated:
+        part = _Evaluated(self._problem, self.x, self.residuals[rows])
+        part.jacobian = self.jacobian[:, rows]
+        return part
 
     def pushforward(self, direction: Array) -> Array:
-        return np.tensordot(self.jacobian, direction, 1)
+        return (direction @ self._matrix).reshape(self.residuals.shape)
 
     def pullback(self, multipliers: Array) -> Array:
-        return np.tensordot(multipliers, self.jacobian, 2)
+        return self._matrix @ multipliers.ravel()
 
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
-        products = np.stack([curvature @ column for column in np.moveaxis(self.jacobian, -1, 0)])
-        return np.tensordot(products, self.jacobian, 2)
+        total = gram(self._matrix, curvature.diagonal.ravel())
+        if curvature.vectors is not None and curvature.factors is not None:
+            total += gram(np.vecdot(self.jacobian, curvature.vectors), curvature.factors[:, 0])
+        return total
+
+    def squared_columns(self, weights: Array) -> Array:
+        squares: Array = np.einsum("jik,jik,i->j", self.jacobian, self.jacobian, weights)
+        return squares
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return self.jacobian.reshape(len(self.x), -1)
 
 
 def _call(
     function: Callable[..., ArrayLike], args: tuple[Any, ...], kwargs: Mapping[str, Any], x: Array
-) -> Array:
-    name = getattr(function, "__name__", "the function")
-    return real_array(f"What {name} returns", function(x.copy(), *args, **kwargs))
+) -> ArrayLike:
+    return function(x, *args, **kwargs)

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 Rows = slice | NDArray[np.intp]
 ALL_ROWS = slice(None)
-_MOST_NEWTON_VARIABLES = 2000
+MOST_NEWTON_VARIABLES = 10_000  # two matrices of 800 MB
+_MOST_NONLINEAR_VARIABLES = 2000  # where Newton's method may take hundreds of steps
 
 
 class Linearization(ABC):
@@ -44,11 +45,17 @@ class Linearization(ABC):
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
         """`J.T @ curvature @ J` plus each residual's own Hessian times its multiplier.
 
-        Only the lower triangle is read. This version leaves out the second term, as the
-        Gauss-Newton method does, and takes one pass over the samples for each variable.
+        Only the lower triangle is read. A block-diagonal matrix may come as a stack of its blocks.
+        This version leaves out the second term, as the Gauss-Newton method does, and takes one
+        pass over the samples for each variable.
         """
         units = np.eye(len(self.pullback(multipliers)))
         return np.array([self.pullback(curvature @ self.pushforward(unit)) for unit in units])
+
+    def squared_columns(self, weights: Array) -> Array:
+        """For each variable, the weighted sum over the samples of its squared entries of J."""
+        curvature = Curvature(np.broadcast_to(weights[:, None], self.residuals.shape))
+        return self.hessian(curvature, np.zeros_like(self.residuals)).diagonal(0, -2, -1).ravel()
 
     def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
         """The image of a set of multipliers, each row times its weight, under `pullback`."""
@@ -70,6 +77,8 @@ class ResidualProblem(Problem):
     #: Whether all variables have one scale, as a network's weights do. If not, Newton's method
     #: reads their scales from the Jacobian and skips its warm-up of gradient steps.
     is_well_scaled = False
+    #: The relative error of the Jacobian. A smaller imbalance of the pulls proves nothing.
+    jacobian_error = 1e-9
 
     def __init__(self, loss: str | Loss, weights: Array, decay: Array) -> None:
         """`weights` has an entry per sample and `decay` an entry per variable."""
@@ -92,10 +101,16 @@ class ResidualProblem(Problem):
         """Whether the structured solver applies."""
         return self.has_exact_subdifferential and self.loss.has_curvature
 
+    @property
+    def coupled_variables(self) -> int:
+        """The size of the Hessian's diagonal blocks."""
+        return self.dimension
+
     def default_solver(self) -> str | Solver:
-        if self.dimension > _MOST_NEWTON_VARIABLES:
-            return "bfgs"
-        return "newton" if self.has_curvature else "auto"
+        most = MOST_NEWTON_VARIABLES if self.is_affine else _MOST_NONLINEAR_VARIABLES
+        if self.has_curvature and self.dimension * self.coupled_variables <= most**2:
+            return "newton"
+        return "auto" if self.dimension <= _MOST_NONLINEAR_VARIABLES else "bfgs"
 
     def residuals(self, x: ArrayLike) -> Array:
         """Prediction minus target, of shape (samples, outputs)."""
@@ -136,24 +151,9 @@ class ResidualProblem(Problem):
         return self.linearize(x, kinks).pull_back_set(active, weights[kinks]) + fixed
 
     def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
-        from nsopt.result import Certificate  # importing scipy.optimize is slow
+        from nsopt.stationarity import certify  # importing scipy is slow
 
-        if not self.has_exact_subdifferential:
-            return None
-        # Near a minimum the value's error is about the square of the distance.
-        relative = float(np.sqrt(tol))
-        local = self.linearize(x)
-        # The outputs set the scale where the fit is exact and the residuals leave none.
-        outputs = self.output_size(local, x, start)
-        locality = 1e-2 * relative * (self.typical_size(local.residuals) + 1e-5 * outputs)
-        element = np.abs(self.subdifferential(x, locality).min_norm_element())
-        distance = float(np.linalg.norm(element))
-        slopes = relative * self._unbalanced_slopes(local, 1e-4 * outputs or 1e-100)
-        tolerance = float(np.linalg.norm(slopes))
-        # A variable in small units must not hide behind the others.
-        if not self.is_well_scaled and (is_over := (element > 10 * slopes) & (slopes > 0)).any():
-            tolerance = min(tolerance, distance * (10 * slopes[is_over] / element[is_over]).min())
-        return Certificate(distance, locality, error=distance, tolerance=tolerance, exact=True)
+        return certify(self, x, start, tol) if self.has_exact_subdifferential else None
 
     def typical_size(self, residuals: Array) -> float:
         """The median size of the entries that count and are not zero, or 0 if there are none."""
@@ -171,19 +171,6 @@ class ResidualProblem(Problem):
             return size
         # The solution and the start may both be 0, as for data that are mostly zeros.
         return max(size, min(self.typical_size(self.linearize(start).residuals), largest))
-
-    def _unbalanced_slopes(self, local: Linearization, least: float) -> Array:
-        """About how steep each variable would be if no residuals' pulls cancelled.
-
-        Residuals count as `least` or more. Pulls in random directions add up to the root of what
-        aligned ones would.
-        """
-        off_kinks = np.copysign(np.maximum(np.abs(local.residuals), least), local.residuals)
-        pulls = self.weights[:, None] * self.loss.subgradient(off_kinks)
-        factors = np.random.default_rng(0).uniform(-1, 1, (3, *pulls.shape))
-        sums = np.abs([local.pullback(factor * pulls) for factor in factors])
-        slopes: Array = np.sqrt(np.count_nonzero(self.weights)) * sums.max(axis=0)
-        return slopes
 
     def as_point(self, x: ArrayLike) -> Array:
         """`x` as a vector of this problem's variables."""

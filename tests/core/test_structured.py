@@ -77,10 +77,9 @@ def test_certificate_rejects_a_point_near_the_minimum():
 
 def test_other_solvers_take_over_where_newton_does_not_apply():
     assert network(hidden=1000).default_solver() == "bfgs"
-    for problem in (network(activation="relu"), network(loss=nsopt.make_loss("norm", q=np.inf))):
-        assert problem.default_solver() == "auto"
-        with pytest.raises(ValueError, match="curvature"):
-            nsopt.solve(problem, method="newton")
+    assert network(activation="relu").default_solver() == "auto"
+    with pytest.raises(ValueError, match="curvature"):
+        nsopt.solve(network(activation="relu"), method="newton")
     with pytest.raises(ValueError, match="up to 10000 variables"):
         nsopt.solve(network(hidden=4000), method="newton")
 
@@ -134,6 +133,62 @@ def test_neither_a_wild_start_nor_small_units_loosen_the_certificate():
         assert not problem.certify(short, problem.x0, 1e-8).holds
     curve = FunctionResiduals(lambda p: misfit(p, y), None, TRUTH, "absolute", None)
     assert not curve.certify(2 * TRUTH, np.array([1.0, -12, 0]), 1e-8).holds
+
+
+def test_the_certificate_sees_a_flat_direction():
+    y = observed(0.1)
+    problem = nsopt.make_problem("linear", TIMES + 1e5, y, loss="squared")
+    assert nsopt.solve(problem).fun == pytest.approx(np.polyfit(TIMES, y, 1, full=True)[1] / 120)
+    assert not problem.certify(np.array([y.mean(), 0]), problem.x0, 1e-8).holds
+
+
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_differences_find_a_variable_far_from_its_start(loss, unit):
+    result = nsopt.minimize_residuals(lambda p: (p / unit - 3) * TIMES, 0.0, loss=loss)
+    assert result.success
+    assert_allclose(result.x, 3 * unit)
+
+
+def untidy(function, shape):
+    """Reuses its output array, and overwrites its argument."""
+    output = np.empty(shape)
+
+    def call(p, y):
+        output[:], p[:] = function(p, y), np.nan
+        return output
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("fun", "jac"),
+    [
+        (untidy(misfit, 60), None),
+        (untidy(misfit, 60), untidy(decay_jacobian, (60, 3))),
+        (lambda p, y: misfit(p, y).tolist(), lambda p, y: decay_jacobian(p, y).tolist()),
+        (lambda p, y: misfit(p.astype(np.float32), y).astype(np.float32), None),
+    ],
+)
+def test_curve_fit_takes_any_array(fun, jac):
+    expected = nsopt.minimize_residuals(misfit, [1, 1, 0], args=(observed(0.1),))
+    result = nsopt.minimize_residuals(fun, [1, 1, 0], jac, args=(observed(0.1),))
+    assert result.success
+    assert_allclose(result.x, expected.x, rtol=1e-4)
+
+
+@pytest.mark.parametrize("factors", [[1, 0, 1], [0, 0, 0], [1, 1.1, 1]])
+def test_a_wrong_jacobian_is_named(factors):
+    result = nsopt.minimize_residuals(
+        misfit, [1, 1, 0], lambda p, y: factors * decay_jacobian(p, y), args=(observed(0.1),)
+    )
+    assert (result.success, result.status) == (False, nsopt.Status.INCONSISTENT)
+    assert "jac contradicts" in result.message
+
+
+def test_differences_turn_round_at_the_edge_of_the_domain():
+    result = nsopt.minimize_residuals(lambda p: np.sqrt(1 - p) ** 2 - 0.5, 1.0)
+    assert_allclose(result.x, 0.5)
 
 
 def test_an_exact_fit_ends():

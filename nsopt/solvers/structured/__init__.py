@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
-from nsopt.residual import ResidualProblem
+from nsopt.residual import MOST_NEWTON_VARIABLES, ResidualProblem
 from nsopt.solver import Solver, Stepper, Task
 from nsopt.validation import check_count
-
-_MOST_VARIABLES = 10_000  # two matrices of 800 MB
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,9 @@ class Newton(Solver):
                 'The solver "newton" needs nsopt.solve on a residual problem with smooth residuals '
                 'and a loss that gives its subdifferential and curvature. Use method="auto".'
             )
-        if problem.dimension > _MOST_VARIABLES:
+        if problem.dimension * problem.coupled_variables > MOST_NEWTON_VARIABLES**2:
             raise ValueError(
-                f'The solver "newton" takes up to {_MOST_VARIABLES} variables, not '
+                f'The solver "newton" takes up to {MOST_NEWTON_VARIABLES} variables, not '
                 f'{problem.dimension}. Use method="bfgs", whose memory is limited.'
             )
         usual = None if problem.is_well_scaled else 0

@@ -9,17 +9,16 @@ turn out wrong the next step adds the curvature of the secant between the two. F
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
 from nsopt.curvature import Curvature
-from nsopt.residual import Linearization, ResidualProblem
+from nsopt.residual import ResidualProblem
 from nsopt.sets.norms import row_norms
-from nsopt.validation import Array
+from nsopt.solvers.structured.system import DampedSystem
+from nsopt.validation import EPSILON, Array
 
-_ROUNDING = 4 * float(np.finfo(float).eps)
+_ROUNDING = 4 * EPSILON
 _ARMIJO = 0.05
-_DAMPING_FACTOR = 4.0
-_LEAST_DAMPING = 1e-15
+_PURE = 0.01  # the damping's share of the decrement
 _MOST_TRIALS = 50
 _WILD = 1e5  # times the typical residual
 
@@ -31,49 +30,57 @@ class Step:
     Attributes:
         length: The share of the Newton step that was taken. It is 0 if none of it helped.
         decrement: The slope along the whole step: twice the fall that the model predicted.
-        noise: How much of a fall rounding can hide.
+        value: The objective at the step's start, without the wild residuals.
+        noise: The largest decrement whose fall rounding can hide.
+        gap: How far the smoothed objective is from the exact one, at the step's end.
+        is_pure: Whether it was a whole step, on which the damping had little effect.
     """
 
     length: float
     decrement: float
+    value: float
     noise: float
+    gap: float
+    is_pure: bool
 
 
 class SmoothedNewton:
-    """A point, its multipliers and the Levenberg-Marquardt damping, carried from step to step."""
+    """A point, its multipliers and the damped system, carried from step to step."""
 
-    def __init__(self, problem: ResidualProblem, x: Array) -> None:
+    def __init__(self, problem: ResidualProblem, x: Array, width: float, is_cold: bool) -> None:
         self.problem, self.x, self.local = problem, x, problem.linearize(x)
+        self.system = DampedSystem(problem)
         self._weights = problem.weights[:, None]
-        size = problem.typical_size(self.local.residuals)
-        self._multipliers: Array | None = None
-        self._metric = np.full(len(x), float(problem.is_well_scaled))
-        is_wild = row_norms(self.local.residuals, np.inf) > _WILD * size
+        residuals = self.local.residuals
+        slopes, curvature = problem.loss.derivatives(residuals, width)
+        # From far away, the first step had better be one of reweighted least squares.
+        self._multipliers = curvature @ residuals if is_cold else slopes
+        is_wild = row_norms(residuals, np.inf) > _WILD * problem.typical_size(residuals)
         self._wild, self._tame_weights = np.flatnonzero(is_wild), problem.weights * ~is_wild
-        self._damping = 1e-10 if problem.is_affine else 1e-2
 
     def step(self, width: float) -> Step:
         """Move downhill on the objective whose kinks are rounded off over this `width`."""
         problem, local = self.problem, self.local
         slopes, curvature = problem.loss.derivatives(local.residuals, width)
-        multipliers = slopes if self._multipliers is None else self._multipliers
+        multipliers = self._multipliers
         curvature = _add_secant(curvature, local.residuals, slopes - multipliers, width)
         weighted = curvature.weighted(self._weights)
-        factor = self._factorize(local.hessian(weighted, self._weights * multipliers), width)
+        self.system.factorize(local, weighted, self._weights * multipliers, width)
         gradient = local.pullback(self._weights * slopes) + problem.decay * self.x
-        direction = -dpotrs(factor, gradient)[0]
+        direction = -self.system.solve(gradient)
         change = local.pushforward(direction)
-        bend = self._bend(direction, change, weighted, factor)
+        bend = self._bend(direction, change, weighted)
 
         step = self._search(direction, bend, -float(gradient @ direction), width)
         self._multipliers = multipliers + step.length * (slopes + curvature @ change - multipliers)
         return step
 
-    def smoothing_gap(self, width: float) -> float:
-        """How far the smoothed objective is from the exact one, at the current point."""
-        loss, residuals = self.problem.loss, self.local.residuals
-        gaps = loss.smoothed_value(residuals, width) - loss.value(residuals)
-        return float(self.problem.weights @ np.abs(gaps))
+    def misprediction(self, width: float) -> float:
+        """How far the multipliers are from the slopes, in units of the objective."""
+        residuals = self.local.residuals
+        surprise = self.problem.loss.derivatives(residuals, width)[0] - self._multipliers
+        surprise *= np.abs(residuals) + width
+        return float((self._tame_weights @ np.abs(surprise)).sum())
 
     def is_level_with(self, value: float) -> bool:
         """Whether a wild residual's rounding hides the objective's fall from `value`."""
@@ -82,68 +89,46 @@ class SmoothedNewton:
         losses = self.problem.weights @ self.problem.loss.value(self.local.residuals)
         return bool(losses + self.problem.decay @ self.x**2 / 2 <= value + _ROUNDING * abs(value))
 
-    def _factorize(self, hessian: Array, width: float) -> Array:
-        """The Cholesky factor, with as much more damping as it takes to have one."""
-        diagonal = hessian.diagonal() + self.problem.decay
-        if not self.problem.is_well_scaled:
-            self._update_metric(width)
-        while np.isfinite(self._damping):
-            np.fill_diagonal(hessian, diagonal + self._damping * self._metric)
-            factor: Array
-            factor, failed = dpotrf(hessian.T, clean=False)
-            if not failed:
-                break
-            self._damping *= _DAMPING_FACTOR
-        return factor
-
-    def _update_metric(self, width: float) -> None:
-        """Marquardt's scaling, which makes the steps independent of the variables' units."""
-        if self.problem.is_affine and self._metric.any():
-            return
-        residuals = self.local.residuals
-        # The curvature of reweighted least squares at a residual of the typical size.
-        size = np.full((1, residuals.shape[1]), max(width, self.problem.typical_size(residuals)))
-        slope = np.abs(self.problem.loss.subgradient(np.vstack([size, -size]))).max()
-        typical = Curvature(np.broadcast_to(self._weights * slope / size, residuals.shape))
-        diagonal = self.local.hessian(typical, np.zeros_like(residuals)).diagonal()
-        self._metric = np.maximum(self._metric, np.where(diagonal > 0, diagonal, 1e-150))
-
-    def _bend(self, direction: Array, change: Array, weighted: Curvature, factor: Array) -> Array:
+    def _bend(self, direction: Array, change: Array, weighted: Curvature) -> Array:
         """The second-order correction, which keeps a step on the curved surface of the kinks."""
         if not self.problem.is_affine:
             miss = self.problem.linearize(self.x + direction).residuals - self.local.residuals
-            bend: Array = -dpotrs(factor, self.local.pullback(weighted @ (miss - change)))[0]
+            bend = -self.system.solve(self.local.pullback(weighted @ (miss - change)))
             if np.isfinite(bend).all():
                 return bend
-        return np.zeros_like(direction)
+        return np.zeros(len(direction))
 
     def _search(self, direction: Array, bend: Array, decrement: float, width: float) -> Step:
         """Backtrack along `x + t direction + t² bend`, and adapt the damping to the outcome."""
-        problem, x = self.problem, self.x
+        problem, x, metric = self.problem, self.x, self.system.metric
         losses = problem.loss.smoothed_value(self.local.residuals, width)
-        noise = _ROUNDING * float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
-        noise += (10 * _ROUNDING) ** 2 * float(self._metric @ x**2)  # all that an exact fit leaves
-        straight, curved = self._metric @ direction**2, self._metric @ bend**2
+        value = float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
+        # The residuals are rounded too, at the size of the terms that add up to them.
+        terms = float(metric @ x**2)
+        noise = _ROUNDING * (value + np.sqrt(value * terms) / 8 + 100 * _ROUNDING * terms)
+        straight, curved = metric @ direction**2, metric @ bend**2
         length = float(np.sqrt(straight / curved)) if curved > straight else 1.0
         for _ in range(_MOST_TRIALS):
             trial = x + length * (direction + length * bend)
             local = problem.linearize(trial)
-            fall = self._fall(losses, trial, local, width)
+            # Subtracting before summing keeps a few huge losses from swamping the rest.
+            trial_losses = problem.loss.smoothed_value(local.residuals, width)
+            fall = self._fall(losses, losses - trial_losses, trial)
             if fall >= _ARMIJO * length * decrement - noise:
-                self.x, self.local = trial, local
+                self.x, self.local, losses = trial, local, trial_losses
                 break
             length /= 2 if fall > -4 * length * decrement else 4
         else:
             length = 0.0
+        is_pure = length == 1 and self.system.damping * straight <= _PURE * decrement
         if length < 1:
-            self._damping /= max(length, 1 / _DAMPING_FACTOR)
+            self.system.damp_more(length)
         elif fall > decrement / 4 - noise:
-            self._damping = max(self._damping / _DAMPING_FACTOR, _LEAST_DAMPING)
-        return Step(length, decrement, noise)
+            self.system.damp_less(is_sure=fall > 0.4 * decrement and not problem.is_well_scaled)
+        gap = self._tame_weights @ np.abs(losses - problem.loss.value(self.local.residuals))
+        return Step(length, decrement, value, noise / _ARMIJO, float(gap), is_pure)
 
-    def _fall(self, losses: Array, trial: Array, local: Linearization, width: float) -> float:
-        # Subtracting before summing keeps a few huge losses from swamping the rest.
-        falls = losses - self.problem.loss.smoothed_value(local.residuals, width)
+    def _fall(self, losses: Array, falls: Array, trial: Array) -> float:
         if (wild := self._wild).size:
             # Where rounding has blurred a wild residual's change, its linearisation knows better.
             slopes = self.problem.loss.subgradient(self.local.residuals[wild])

@@ -23,6 +23,8 @@ _FIRST_WIDTH = 0.1  # times the typical residual
 _NARROWING = 0.3
 _FASTEST_NARROWING = 0.01
 _CENTRED = 0.1  # the decrement, as a share of the smoothing's own error, that ends a width
+_FEW_STEPS = 2
+_UNDAMPED = 1e-6
 _MOST_FAILURES = 5
 _MOST_RESTARTS = 4
 # At these dimensions numpy's and scipy's BLAS would start threads only to wait on each other.
@@ -49,8 +51,7 @@ class NewtonStepper(Stepper):
                 return answer
             self._warm_up = None
         if self._path is None:
-            share = _FIRST_WIDTH / 30**self._restarts
-            self._path = _Path(self._problem, self._best.x, self._task.start.x, share)
+            self._path = _Path(self._problem, self._best.x, self._task.start.x, self._restarts)
         threads = one_thread() if self._problem.dimension in _UNTHREADED else nullcontext()
         # Overflow at a trial point only makes the search step back.
         with threads, np.errstate(all="ignore"):
@@ -93,12 +94,14 @@ class NewtonStepper(Stepper):
 class _Path:
     """Follows the smoothed objective's minimiser as the width goes to 0."""
 
-    def __init__(self, problem: ResidualProblem, x: Array, origin: Array, share: float) -> None:
-        self.newton, self._origin = SmoothedNewton(problem, x), origin
-        local = self.newton.local
+    def __init__(self, problem: ResidualProblem, x: Array, origin: Array, restarts: int) -> None:
+        local = problem.linearize(x)
         outputs = problem.typical_size(local.pushforward(x))
         # A start that interpolates the data says nothing of the residuals at the minimum.
-        self._width = share * (max(problem.typical_size(local.residuals), 1e-2 * outputs) or 1.0)
+        size = max(problem.typical_size(local.residuals), 1e-2 * outputs) or 1.0
+        self._width = self._widest = size * _FIRST_WIDTH / 30**restarts
+        is_cold = not (restarts or problem.is_well_scaled)
+        self.newton, self._origin = SmoothedNewton(problem, x, self._width, is_cold), origin
         self._narrowing = _NARROWING
         self._steps = self._failures = 0
         self._is_last = self._is_done = False
@@ -109,23 +112,36 @@ class _Path:
             step = self.newton.step(self._width)
             self._steps += 1
             self._failures = 0 if step.length else self._failures + 1
-            gap = self.newton.smoothing_gap(self._width)
-            if self._is_centred(step, gap):
-                self._narrow(gap, tol)
+            if self._is_centred(step, tol):
+                self._narrow(step.gap, tol)
+            elif self._steps > _FEW_STEPS and step.length * step.decrement > step.gap > 0:
+                self._widen()
             self._is_done |= self._failures >= _MOST_FAILURES
             if step.length:
                 return True
         return False
 
-    def _is_centred(self, step: Step, gap: float) -> bool:
-        return step.decrement <= max(_CENTRED * gap, step.noise)
+    def _is_centred(self, step: Step, tol: float) -> bool:
+        """Whether the point is as near this width's minimiser as the smoothing deserves."""
+        newton, damping = self.newton, self.newton.system.damping
+        if step.decrement <= max(_CENTRED * step.gap, step.noise):
+            return True
+        if not step.gap:  # damping hides what is left to gain in the flattest directions
+            return step.decrement * max(damping / _UNDAMPED, 1) <= tol / 100 * step.value
+        # The decrement tells of the step's start. A pure Newton step may well have ended nearer.
+        return step.is_pure and not self._is_last and newton.misprediction(self._width) < step.gap
+
+    def _widen(self) -> None:
+        """Where a step gains more than the smoothing costs, the width fell too soon."""
+        self._width, self._steps = min(self._width / _NARROWING, self._widest), 0
+        self._narrowing, self._is_last = _NARROWING, False
 
     def _narrow(self, gap: float, tol: float) -> None:
         if self._is_last or not gap:
             self._is_done = True
             return
         # Once the kinks that matter are found, a step or two does for any narrowing.
-        quick = self._steps <= 2
+        quick = self._steps <= _FEW_STEPS
         self._narrowing = (
             max(_NARROWING * self._narrowing, _FASTEST_NARROWING) if quick else _NARROWING
         )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag, orth
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
@@ -77,7 +78,7 @@ class RobustLinearRegressor(RobustRegressor):
         self, samples: Samples, trainer: Callable[..., Trainer], is_warm: bool
     ) -> tuple[Fit, Scaling]:
         centred = bool(self.fit_intercept)
-        if len(samples) <= _MERGED_ROWS:
+        if len(samples) <= _MERGED_ROWS and samples.may_repeat():
             samples = samples.merged()
         inputs = input_scaling(samples.inputs, samples.weights, centred)
         targets = target_scaling(samples.targets, samples.weights, centred)
@@ -90,9 +91,8 @@ class RobustLinearRegressor(RobustRegressor):
             biases = targets.apply(self._outputs(inputs.center[None])).T
             start = np.hstack([biases, slopes])[:, 1 - centred :].ravel()
             recipe = Recipe(self.beta_ if isinstance(self.beta, str) else self.beta, points=[start])
-        fit = _fit_without_levers(
-            recipe, trainer(partial(LinearProblem, intercept=centred)), samples
-        )
+        linear = trainer(partial(LinearProblem, intercept=centred))
+        fit = _fit_without_levers(partial(_fit_in_span, recipe, linear, centred), linear, samples)
 
         rows = fit.results[0].x.reshape(len(targets.scale), -1)
         slopes = rows[:, centred:] * targets.scale[:, None] / inputs.scale
@@ -119,16 +119,33 @@ class RobustLinearRegressor(RobustRegressor):
         )
 
 
-def _fit_without_levers(recipe: Recipe, trainer: Trainer, samples: Samples) -> Fit:
+def _fit_without_levers(
+    fit_to: Callable[[Samples], Fit], trainer: Trainer, samples: Samples
+) -> Fit:
     """Leave out the rows with a wild input, unless they agree with the fit to the others.
 
     Whatever the loss, one such row would force its column's coefficient to 0.
     """
     is_wild = has_wild_input(samples.inputs)
     if not is_wild.any() or is_wild.mean() > 0.25:
-        return recipe.fit(trainer, samples)
-    fit = recipe.fit(trainer, samples[~is_wild])
+        return fit_to(samples)
+    fit = fit_to(samples[~is_wild])
     wild = samples[is_wild]
     misses = trainer.problem(wild, 0).residuals(fit.results[0].x)
     is_wild[is_wild] = (np.abs(misses) > 10 * (1 + np.abs(wild.targets))).any(axis=1)
-    return fit if is_wild.sum() == len(wild) else recipe.fit(trainer, samples[~is_wild])
+    return fit if is_wild.sum() == len(wild) else fit_to(samples[~is_wild])
+
+
+def _fit_in_span(recipe: Recipe, trainer: Trainer, centred: bool, samples: Samples) -> Fit:
+    """With more columns than rows, the shortest best coefficients are a mix of the rows."""
+    inputs, outputs = samples.inputs, samples.targets.shape[1]
+    if not 1 < len(inputs) <= inputs.shape[1]:
+        return recipe.fit(trainer, samples)
+    basis = orth((inputs - centred * inputs[0]).T)
+    if not basis.size:
+        return recipe.fit(trainer, samples)
+    lift = block_diag(np.eye(int(centred)), basis)
+    points = [(x.reshape(outputs, -1) @ lift).ravel() for x in recipe.points]
+    fit = replace(recipe, points=points).fit(trainer, replace(samples, inputs=inputs @ basis))
+    fit.results[0].x = (fit.results[0].x.reshape(outputs, -1) @ lift.T).ravel()
+    return fit

@@ -37,6 +37,12 @@ class Samples:
         rows = rng.permutation(len(self))
         return Samples.of(self.inputs[rows], self.targets[rows], self.weights[rows])
 
+    def may_repeat(self) -> bool:
+        """False if some column tells all rows apart, which is far quicker to see than `merged`."""
+        return all(
+            (np.diff(np.sort(each[:, 0])) == 0).any() for each in (self.targets, self.inputs)
+        )
+
     def merged(self) -> Samples:
         """Equal rows as one with their total weight, so that no copy leaks into another fold."""
         table = np.ascontiguousarray(np.hstack([self.inputs, self.targets]))

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nsopt.regression import extended_columns
 from nsopt.validation import Array, finite_array
 
 MAD_TO_DEVIATION = 1.4826  # for a normal distribution
@@ -57,28 +59,38 @@ def input_scaling(values: Array, weights: Array, centred: bool = True) -> Scalin
     """
     center, deviations, weights = _deviations(values, weights, centred)
     spreads = _spreads(deviations, weights)
-    shares = np.minimum(deviations, _FENCE * spreads) / spreads
-    sizes = np.sqrt(np.average(shares**2, axis=0, weights=weights))
+    deviations /= spreads[:, None]
+    np.minimum(deviations, _FENCE, out=deviations)
+    sizes = np.sqrt(np.square(deviations, out=deviations) @ weights / weights.sum())
     return Scaling(center, spreads * np.where(sizes > 0, sizes, 1.0))
 
 
-def weighted_median(values: Array, weights: Array) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
-
-
 def _deviations(values: Array, weights: Array, centred: bool) -> tuple[Array, Array, Array]:
-    """The columns' centres, and the deviations from them and weights of evenly spaced rows."""
+    """From evenly spaced samples: the centres, a row of deviations per column, and the weights."""
     rows = slice(None, None, 1 + len(values) // _MOST_ROWS)
-    values, weights = values[rows], weights[rows]
-    center = np.array([weighted_median(column, weights) if centred else 0 for column in values.T])
-    return center, np.abs(values - center), weights
+    columns, weights = extended_columns(values[rows])[1:], weights[rows]
+    center = _medians(columns, weights) if centred else np.zeros(len(columns))
+    columns -= center[:, None]
+    return center, np.abs(columns, out=columns), weights
 
 
 def _spreads(deviations: Array, weights: Array) -> Array:
-    """Each column's median among the deviations that are not zero, so that ties do no harm."""
-    spreads = np.ones(deviations.shape[1])
-    for index, column in enumerate(deviations.T):
-        differs = column > 0
-        if differs.sum() > 1:  # a lone deviation may be anything
-            spreads[index] = weighted_median(column[differs], weights[differs])
-    return spreads
+    """Each row's median among the deviations that are not zero, so that ties do no harm."""
+    zeros = (deviations == 0).sum(axis=1)
+    is_telling = len(weights) - zeros > 1  # a lone deviation may be anything
+    return np.where(is_telling, _medians(deviations, weights, zeros * is_telling), 1.0)
+
+
+def _medians(rows: Array, weights: Array, skips: NDArray[np.intp] | int = 0) -> Array:
+    """Each row's lower weighted median, without its `skips` smallest entries."""
+    medians = np.empty(len(rows))
+    is_even = (weights == weights[0]).all()
+    for index, (row, skip) in enumerate(zip(rows, np.broadcast_to(skips, len(rows)), strict=True)):
+        if is_even:
+            rank = (len(row) + skip - 1) // 2
+            medians[index] = np.partition(row, rank)[rank]
+        else:
+            order = row.argsort()[skip:]
+            totals = weights[order].cumsum()
+            medians[index] = row[order[totals.searchsorted(totals[-1] / 2)]]
+    return medians

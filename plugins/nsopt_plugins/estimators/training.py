@@ -56,11 +56,10 @@ class Trainer:
         return self.loss.value(self.problem(samples, 0.0).residuals(x))
 
     def starts(self, samples: Samples, beta: float, count: int) -> list[Array]:
-        problem = self.problem(samples, beta)
-        if self.initializer is None and problem.x0 is not None:
-            return [problem.x0] * count
+        if self.initializer is None and (x0 := self.problem(samples[:1], beta).x0) is not None:
+            return [x0] * count
         initializer = self.initializer or make_initializer("random")
-        return initializer.initialize_many(problem, self.rng.spawn(count))
+        return initializer.initialize_many(self.problem(samples, beta), self.rng.spawn(count))
 
     def rough(self, jobs: Sequence[Job], beta: float, cold: bool) -> list[Result]:
         """Fits that are good enough to compare, from `cold` starts or from other fits."""
@@ -85,9 +84,9 @@ class Trainer:
     ) -> list[Result]:
         options = {"method": method, "tol": self.tol, "max_iterations": iterations}
         calls = (delayed(_solve)(self.problem(samples, beta), x, options) for samples, x in jobs)
-        results = []
+        results, workers = [], self.n_jobs if len(jobs) > 1 else 1
         # Without `max_nbytes`, large arrays would arrive read-only and be compiled for anew.
-        for result in Parallel(self.n_jobs, return_as="generator", max_nbytes=None)(calls):
+        for result in Parallel(workers, return_as="generator", max_nbytes=None)(calls):
             results.append(result)
             self.report(f"beta {beta:.2g}, objective {result.fun:.6g}")
         return results

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nsopt.curvature import Curvature
+from nsopt.curvature import Curvature, gram
 from nsopt.loss import Loss
-from nsopt.regression import RegressionProblem, extended_columns
+from nsopt.regression import RegressionProblem
 from nsopt.residual import ALL_ROWS, Linearization, Rows
 from nsopt.solver import Solver
 from nsopt.validation import Array, check_number
 
-_BATCH = 2048  # samples, few enough to stay in the cache
+_BATCH = 2048  # samples, which bounds the memory of a loss that couples the outputs
 
 
 class LinearProblem(RegressionProblem):
@@ -34,15 +34,21 @@ class LinearProblem(RegressionProblem):
         check_number("beta", beta, 0, np.inf)
         self.read_data(X, y, weights)
         self.beta, self.intercept = beta, intercept
-        self._design = self._design_of(self.inputs)
-        decay = np.full((self.targets.shape[1], len(self._design)), float(beta))
+        size = self.inputs.shape[1] + bool(intercept)
+        decay = np.full((self.targets.shape[1], size), float(beta))
         if intercept:
             decay[:, 0] = 0
         super().__init__(loss, self.weights, decay.ravel())
         self.x0 = np.zeros(self.dimension)
 
+    @property
+    def coupled_variables(self) -> int:
+        outputs = self.targets.shape[1]
+        is_entrywise = self.loss.derivatives(np.ones((1, outputs)), 1.0)[1].vectors is None
+        return self.dimension // outputs if is_entrywise else self.dimension
+
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
-        return _LinearMap(self._design[:, rows], x, self.targets[rows])
+        return _LinearMap(self.columns[0 if self.intercept else 1 :, rows], x, self.targets[rows])
 
     def default_solver(self) -> str | Solver:
         from nsopt_plugins.linear.screening import Screening, suits_screening  # imports this module
@@ -51,10 +57,8 @@ class LinearProblem(RegressionProblem):
         return Screening() if usual == "newton" and suits_screening(self) else usual
 
     def outputs(self, x: Array, inputs: Array) -> Array:
-        return _apply(x, self._design_of(inputs))
-
-    def _design_of(self, inputs: Array) -> Array:
-        return extended_columns(inputs)[0 if self.intercept else 1 :]
+        rows = x.reshape(self.targets.shape[1], -1)
+        return inputs @ rows[:, 1:].T + rows[:, 0] if self.intercept else inputs @ rows.T
 
 
 class _LinearMap(Linearization):
@@ -69,18 +73,26 @@ class _LinearMap(Linearization):
         return (multipliers.T @ self.design.T).ravel()
 
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
-        size, samples = self.design.shape
-        outputs = multipliers.shape[1]
-        blocks = np.zeros((outputs, size, outputs, size))
-        for first in range(0, samples, _BATCH):
+        diagonal, design = curvature.diagonal, self.design
+        outputs = diagonal.shape[1]
+        if outputs == 1 or (diagonal == diagonal[:, :1]).all():
+            blocks = np.array([gram(design, diagonal[:, 0])] * outputs)
+        else:
+            blocks = np.array([gram(design, column) for column in diagonal.T])
+        if curvature.vectors is None or curvature.factors is None:
+            return blocks
+        total = np.zeros((outputs * len(design),) * 2)
+        np.einsum("kikj->kij", total.reshape((outputs, len(design)) * 2))[:] = blocks
+        for first in range(0, len(diagonal), _BATCH):
             rows = slice(first, first + _BATCH)
-            design = self.design[:, rows]
-            for output, diagonal in enumerate(curvature.diagonal[rows].T):
-                blocks[output, :, output] += (diagonal * design) @ design.T
-            if curvature.vectors is not None and curvature.factors is not None:
-                along = (curvature.vectors[rows].T[:, None] * design).reshape(outputs * size, -1)
-                blocks += ((curvature.factors[rows].T * along) @ along.T).reshape(blocks.shape)
-        return blocks.reshape(outputs * size, -1)
+            factors = curvature.factors[rows, 0]
+            along = (curvature.vectors[rows].T[:, None] * design[:, rows]).reshape(len(total), -1)
+            total += gram(along, factors) if factors.max() > 0 else -gram(along, -factors)
+        return total
+
+    def squared_columns(self, weights: Array) -> Array:
+        squares = np.einsum("ij,ij,j->i", self.design, self.design, weights)
+        return np.tile(squares, self.residuals.shape[1])
 
 
 def _apply(x: Array, design: Array) -> Array:

@@ -44,14 +44,19 @@ class Norm(Loss):
         center = np.where(on_kink[:, None], 0.0, self.subgradient(residuals))
         return NormBall(center, on_kink, conjugate_order(self.q))
 
-    @property
-    def has_curvature(self) -> bool:
-        return self.q < np.inf
-
     def smoothed_value(self, residuals: Array, width: float) -> Array:
+        if self.q == np.inf and residuals.shape[1] > 1:
+            return _soft_maximum(residuals, width)[0][:, 0] ** self.alpha / self.alpha
         return self.value(np.sqrt(residuals * residuals + width * width))
 
     def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        if residuals.shape[1] == 1 and self.q != self.alpha:
+            return Norm(self.alpha, self.alpha).derivatives(residuals, width)
+        if self.q == np.inf:
+            norms, up, down = _soft_maximum(residuals, width)
+            outer = norms ** (self.alpha - 1)
+            factors = outer * ((self.alpha - 1) / norms - 1 / width)
+            return outer * (up - down), Curvature(outer / width * (up + down), up - down, factors)
         sizes = np.sqrt(residuals * residuals + width * width)
         norms = row_norms(sizes, self.q)[:, None]
         secants = norms ** (self.alpha - 1) * (sizes / norms) ** (self.q - 1) / sizes
@@ -91,6 +96,14 @@ class Euclidean(Loss):
         if residuals.shape[1] == 1:
             return slopes, Curvature(secants * (width * secants) ** 2)
         return slopes, Curvature(np.broadcast_to(secants, residuals.shape), slopes, -secants)
+
+
+def _soft_maximum(residuals: Array, width: float) -> tuple[Array, Array, Array]:
+    """`width log Σ exp(±r / width)` as a column, and the shares of the terms of each sign."""
+    largest = np.abs(residuals).max(axis=1, keepdims=True)
+    up, down = (np.exp((side - largest) / width) for side in (residuals, -residuals))
+    total = (up + down).sum(axis=1, keepdims=True)
+    return largest + width * np.log(total), up / total, down / total
 
 
 class AxisHull(ConvexSet):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.loss import Loss
-from nsopt.regression import RegressionProblem, extended_columns
+from nsopt.regression import RegressionProblem
 from nsopt.residual import ALL_ROWS, Rows
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array, check_number
@@ -58,7 +58,6 @@ class MLPProblem(RegressionProblem):
             hidden = selected.size
         sizes = (self.inputs.shape[1], *np.atleast_1d(hidden).tolist(), self.targets.shape[1])
         self.network = Network(sizes, activation)
-        self._columns = extended_columns(self.inputs)
         decay = np.full(self.network.dimension, float(beta))
         self.network.unpack(decay)[-1][:, 0] = 0
         super().__init__(loss, self.weights, decay)
@@ -72,7 +71,7 @@ class MLPProblem(RegressionProblem):
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> NetworkLinearization:
         from nsopt_plugins.mlp.derivatives import NetworkLinearization  # importing numba is slow
 
-        return NetworkLinearization(self.network, x, self._columns[:, rows], self.targets[rows])
+        return NetworkLinearization(self.network, x, self.columns[:, rows], self.targets[rows])
 
     def outputs(self, x: Array, inputs: Array) -> Array:
         return self.network.predict(x, inputs)

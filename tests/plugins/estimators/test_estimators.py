@@ -1,4 +1,5 @@
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import joblib
@@ -7,14 +8,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import QuantileRegressor
+from sklearn.linear_model import QuantileRegressor, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nsopt
 from nsopt import RobustLinearRegressor, RobustMLPRegressor
+from nsopt_plugins.estimators.scaling import input_scaling
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 GRID = np.random.default_rng(1).uniform(-2, 2, (200, 2))
@@ -152,6 +155,15 @@ def test_linear_quantiles_agree_with_scikit_learn(fit_intercept):
     )
 
 
+@pytest.mark.parametrize("beta", [0.0, 0.1])
+def test_more_columns_than_rows(beta):
+    X, y = np.split(np.random.default_rng(0).normal(size=(12, 3001)), [-1], axis=1)
+    model = RobustLinearRegressor(loss="squared", beta=beta, warm_start=True).fit(X, y).fit(X, y)
+    scaled = input_scaling(X, np.ones(12)).apply
+    expected = Ridge(12 * beta + 1e-9).fit(scaled(X), y).predict(scaled(X[:, ::-1]))
+    assert_allclose(model.predict(X[:, ::-1]).ravel(), expected.ravel(), atol=1e-7)
+
+
 def test_network_keeps_the_tail_that_a_quantile_needs():
     X, y = data(rows=300)
     y[::5] += np.linspace(3, 9, 60)
@@ -217,6 +229,20 @@ def test_the_result_does_not_depend_on_the_workers():
         model = network(beta="auto", n_jobs=-1).fit(*data())
     assert stream.data
     assert_array_equal(model.predict(GRID), expected)
+
+
+def test_fits_in_threads_agree_and_restore_the_thread_limits():
+    def fit(seed):
+        return network(random_state=seed % 2, starts=1 + seed % 2).fit(*data()).predict(GRID)
+
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        with ThreadPoolExecutor(3) as pool:
+            predictions = list(pool.map(fit, range(4)))
+        assert [pool for pool in threadpool_info() if pool["user_api"] == "blas"] == [
+            pool for pool in before if pool["user_api"] == "blas"
+        ]
+    assert_array_equal(predictions[:2], predictions[2:])
 
 
 def test_progress_is_shown_only_on_request(capsys):

@@ -87,6 +87,13 @@ def test_screening_is_exact_even_if_its_sample_misses_a_column(rounds, monkeypat
     assert result.fun == pytest.approx(nsopt.solve(problem, method="newton").fun, rel=1e-11)
 
 
+def test_many_outputs_stay_with_newton():
+    X, Y = np.split(np.random.default_rng(0).normal(size=(30, 420)), [20], axis=1)
+    result = nsopt.solve(nsopt.make_problem("linear", X, Y, loss="squared", intercept=False))
+    assert result.success
+    assert_allclose(result.x, np.linalg.lstsq(X, Y)[0].T.ravel(), atol=1e-10)
+
+
 def test_without_intercept():
     X, y = data(30, 3)
     problem = nsopt.make_problem("linear", X, y, loss="squared", intercept=False)
