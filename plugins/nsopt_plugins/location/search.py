@@ -110,9 +110,9 @@ def advance(search: Search, totals: Totals) -> bool:
         progress.shrinkage = length / sqrt(dot(search.move, search.move))
     error = length * min(1.0, 5 * max(0.001, max(earlier, progress.shrinkage)))
     is_close = error <= progress.tolerance * spread and length <= 0.1 * totals.nearest
-    # Long sums round by more than `noise`, which shows in a slope that lingers just above it.
+    # Long sums round by more than `noise`, and then the search lingers with tiny steps.
     excess = max(2 * along / (sqrt(bend) + 1e-200), across) / noise
-    if excess < 1e6:
+    if excess < 1e6 and length < 1e-3 * totals.nearest:
         progress.leeway *= 1.4
     if reliable and (is_close or excess <= min(max(progress.leeway, 1.0), 1e6)):
         if is_close:

@@ -109,6 +109,15 @@ def test_a_tie_is_told_from_a_near_tie():
     assert_array_equal(spatial_median(points, [1, 1, 2 + 1e-13]), [3, 6])
 
 
+@pytest.mark.parametrize(("distance", "share"), [(1e3, 1), (1e12, 1), (1e20, 0.5)])
+def test_half_of_the_weight_on_a_far_point(distance, share):
+    """It is the median, until the others look like a single point from there."""
+    for seed in range(20):
+        points = cloud(5, 3, seed=seed)
+        points[2] *= distance
+        assert_allclose(spatial_median(points, [1, 1, 4, 1, 1]), share * points[2], rtol=1e-12)
+
+
 def test_neighbours_within_rounding_do_not_pass_for_a_line():
     points = np.array([[1, 1], [1 + 2e-16, 1 + 2e-16], [2, 3], [3, 2]])
     assert_allclose(spatial_median(points), [1, 1], rtol=1e-15)
