@@ -30,8 +30,7 @@ def restart(search: Search) -> None:
     """Keep the current point, but forget what was learnt of the sample."""
     progress = search.progress
     progress.slope = progress.side = 0.0
-    progress.leeway = 0.1
-    progress.passes = progress.gambles = progress.crowds = progress.tie = 0
+    progress.passes = progress.gambles = progress.swings = progress.crowds = progress.tie = 0
 
 
 @internal
@@ -110,11 +109,10 @@ def advance(search: Search, totals: Totals) -> bool:
         progress.shrinkage = length / sqrt(dot(search.move, search.move))
     error = length * min(1.0, 5 * max(0.001, max(earlier, progress.shrinkage)))
     is_close = error <= progress.tolerance * spread and length <= 0.1 * totals.nearest
-    # Long sums round by more than `noise`, and then the search lingers with tiny steps.
+    # Long sums round by more than `noise`. The search then swings to and fro just above it.
     excess = max(2 * along / (sqrt(bend) + 1e-200), across) / noise
-    if excess < 1e6 and length < 1e-3 * totals.nearest:
-        progress.leeway *= 1.4
-    if reliable and (is_close or excess <= min(max(progress.leeway, 1.0), 1e6)):
+    progress.swings *= excess < 1e6
+    if reliable and (is_close or excess <= max(1, progress.swings * progress.swings // 4)):
         if is_close:
             combine(offset, 1.0, offset, 1.0, search.step)
         if (radius if is_close else distance) <= 2 * progress.tolerance * spread:
@@ -161,6 +159,7 @@ def _move(search: Search, model: Model, totals: Totals, pull: float, distance: f
         root = 1 / (1 - ratio) if ratio < 1 else inf
         if ratio < 0:
             progress.gambles += 1
+            progress.swings += 1
         if ratio < (-0.7 if progress.gambles < _PATIENCE else 0.0) and length > safe:
             progress.limited = True
             if totals.crowd > 0.3 * totals.stiffness * distance > 0:

@@ -27,8 +27,8 @@ _FIELDS = [
     ("radius", float),  # how far the next move may go
     ("limited", bool),  # whether the last move fell short of the model's minimum
     ("shrinkage", float),  # the last proposed step's length over that of the move before it
-    ("leeway", float),  # how many times its expected rounding error a final slope may be
     ("gambles", int),  # how many moves overshot, or went unchecked
+    ("swings", int),  # how many moves have overshot since the slope came near its rounding error
     ("crowds", int),  # how often a move has overshot a tight cluster
     ("cancelled", bool),  # set from another thread
 ]

@@ -228,6 +228,6 @@ def test_every_path_matches_high_precision(kind, monkeypatch):
         check(*make_set(kind, seed), [alone, masked, in_a_batch, as_long_vectors, in_blocks, *slow])
 
 
-@pytest.mark.parametrize(("seed", "path"), [(1015, as_a_tall_sample), (1070, as_long_vectors)])
+@pytest.mark.parametrize(("seed", "path"), [(20417, as_a_tall_sample), (1070, as_long_vectors)])
 def test_the_search_ends_where_long_sums_round_badly(seed, path):
     check(*make_set(almost_on_a_cluster, seed), [alone, path])
