@@ -40,15 +40,19 @@ class Curvature:
         factors = None if self.factors is None else weights * self.factors
         return Curvature(weights * self.diagonal, self.vectors, factors)
 
-    def dense(self, rows: slice | NDArray[np.intp] = slice(None)) -> Array:
-        """The matrices of some samples in full, of shape (outputs, outputs, samples)."""
-        diagonal = self.diagonal[rows].T
-        outputs, samples = diagonal.shape
+    def of(self, rows: slice | NDArray[np.intp]) -> Curvature:
+        """The matrices of some samples."""
+        if self.vectors is None or self.factors is None:
+            return Curvature(self.diagonal[rows])
+        return Curvature(self.diagonal[rows], self.vectors[rows], self.factors[rows])
+
+    def dense(self) -> Array:
+        """The matrices in full, of shape (outputs, outputs, samples)."""
+        samples, outputs = self.diagonal.shape
         matrices = np.zeros((outputs, outputs, samples))
         if self.vectors is not None and self.factors is not None:
-            vectors = self.vectors[rows].T
-            np.multiply(vectors[:, None], self.factors[rows].T * vectors, out=matrices)
-        matrices.reshape(-1, samples)[:: outputs + 1] += diagonal
+            np.multiply(self.vectors.T[:, None], self.factors.T * self.vectors.T, out=matrices)
+        matrices.reshape(-1, samples)[:: outputs + 1] += self.diagonal.T
         return matrices
 
 

@@ -69,6 +69,15 @@ def test_ends_at_a_local_minimum(loss, hidden):
     )
 
 
+def test_sketched_steps_lead_to_the_exact_minimum():
+    X = np.random.default_rng(0).normal(size=(1500, 1))
+    y = np.tanh(X) + np.random.default_rng(1).laplace(0, 0.2, (1500, 2))
+    problem = nsopt.make_problem("mlp", X, y, hidden=1, loss="euclidean")
+    result = nsopt.solve(problem, seed=0, method=nsopt.make_solver("newton", warm_up=0))
+    assert result.success
+    assert result.fun == pytest.approx(nsopt.solve(problem, seed=0, method="bfgs").fun, rel=1e-7)
+
+
 def test_certificate_rejects_a_point_near_the_minimum():
     problem = network()
     x = nsopt.solve(problem, seed=0).x

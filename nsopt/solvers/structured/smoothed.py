@@ -65,7 +65,7 @@ class SmoothedNewton:
         multipliers = self._multipliers
         curvature = _add_secant(curvature, local.residuals, slopes - multipliers, width)
         weighted = curvature.weighted(self._weights)
-        self.system.factorize(local, weighted, self._weights * multipliers, width)
+        self.system.factorize(self.x, local, weighted, self._weights * multipliers, width)
         gradient = local.pullback(self._weights * slopes) + problem.decay * self.x
         direction = -self.system.solve(gradient)
         change = local.pushforward(direction)

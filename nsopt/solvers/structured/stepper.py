@@ -24,6 +24,7 @@ _NARROWING = 0.3
 _FASTEST_NARROWING = 0.01
 _CENTRED = 0.1  # the decrement, as a share of the smoothing's own error, that ends a width
 _FEW_STEPS = 2
+_ROUGH, _MOST_SKETCHES = 1e-3, 50  # a decrement, as a share of the value, that a sketch can reach
 _UNDAMPED = 1e-6
 _MOST_FAILURES = 5
 _MOST_RESTARTS = 4
@@ -112,7 +113,10 @@ class _Path:
             step = self.newton.step(self._width)
             self._steps += 1
             self._failures = 0 if step.length else self._failures + 1
-            if self._is_centred(step, tol):
+            if self.newton.system.is_sketching:
+                is_far = step.decrement > _ROUGH * step.value
+                self.newton.system.is_sketching = is_far and self._steps < _MOST_SKETCHES
+            elif self._is_centred(step, tol):
                 self._narrow(step.gap, tol)
             elif self._steps > _FEW_STEPS and step.length * step.decrement > step.gap > 0:
                 self._widen()

@@ -9,6 +9,7 @@ from nsopt.validation import Array
 
 _DAMPING_FACTOR = 4.0
 _LEAST_DAMPING = 1e-15
+_SKETCH = 10  # rows per variable
 
 
 class DampedSystem:
@@ -16,6 +17,7 @@ class DampedSystem:
 
     Attributes:
         metric: Marquardt's scaling, which makes the steps independent of the variables' units.
+        is_sketching: Whether a sample stands in for the rows, as it may far from the minimum.
     """
 
     def __init__(self, problem: ResidualProblem) -> None:
@@ -24,16 +26,24 @@ class DampedSystem:
         self.damping = 1e-10 if problem.is_affine else 1e-2
         self._curvature: Curvature | None = None
         self._factors: list[Array] = []
+        self.is_sketching = (
+            problem.is_well_scaled and len(problem.weights) > 3 * _SKETCH * problem.dimension
+        )
+        self._rng = np.random.default_rng(0)
 
     def factorize(
-        self, local: Linearization, curvature: Curvature, multipliers: Array, width: float
+        self, x: Array, local: Linearization, curvature: Curvature, multipliers: Array, width: float
     ) -> None:
         """Add as much damping as it takes to have factors."""
         problem = self._problem
         if not (problem.is_well_scaled or (problem.is_affine and self._factors)):
             self._update_metric(local, width)
         if not (problem.is_affine and self._is_unchanged(curvature)):
-            hessian = local.hessian(curvature, multipliers)
+            hessian = (
+                self._sketch(x, curvature)
+                if self.is_sketching
+                else local.hessian(curvature, multipliers)
+            )
             self._blocks = hessian.reshape(-1, *hessian.shape[-2:])
             self._diagonal = self._blocks.diagonal(0, 1, 2).ravel() + problem.decay
         self._curvature = curvature
@@ -56,6 +66,16 @@ class DampedSystem:
 
     def damp_less(self, is_sure: bool) -> None:
         self.damping = max(self.damping / _DAMPING_FACTOR ** (1 + is_sure), _LEAST_DAMPING)
+
+    def _sketch(self, x: Array, curvature: Curvature) -> Array:
+        """The Gauss-Newton matrix from a sample of the rows, with most of those near a kink."""
+        sizes, weights = curvature.diagonal.sum(axis=1), self._problem.weights
+        shares = (sizes / (sizes.sum() or 1) + weights / weights.sum()) / 2
+        chances = np.minimum(_SKETCH * len(x) * shares, 1)
+        rows = np.flatnonzero(self._rng.random(len(chances)) < chances)
+        sample = self._problem.linearize(x, rows)
+        weighted = curvature.of(rows).weighted(1 / chances[rows, None])
+        return sample.hessian(weighted, np.zeros_like(sample.residuals))
 
     def _is_unchanged(self, curvature: Curvature) -> bool:
         """As it is in least squares, and for Huber's loss once the outliers are known."""

@@ -80,8 +80,10 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         try:
             with fit_counter(self.progress) as report, one_thread():
                 self._fit(X, y, sample_weight, report)
-        except BaseException:
+        except BaseException as error:
             self.__dict__ = before
+            if vars(error).pop("nsopt_result", None):  # one run on scaled data is no model
+                error.__notes__[-1] = "The estimator is as it was before this fit."
             raise
         return self
 
@@ -148,6 +150,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         weights = sample_weights(
             None if sample_weight is None else np.asarray(sample_weight), len(y)
         )
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # exact, and keeps sums finite
         self.target_names_, self.target_shape_ = names, y.shape[1:]
 
         fit, scaling = self._train(Samples.of(inputs, targets, weights), trainer, is_warm)

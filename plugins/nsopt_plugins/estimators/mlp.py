@@ -10,6 +10,7 @@ import numpy as np
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
+from nsopt.regression import extended_columns
 from nsopt.solver import Solver
 from nsopt.validation import Array, check_count, finite_array, unknown_name
 from nsopt_plugins.estimators.base import RobustRegressor
@@ -27,7 +28,7 @@ from nsopt_plugins.mlp import MLPProblem, Network
 
 _SCALINGS = ("robust", "min-max")
 _KNEE, _CEILING = 4.0, 8.0  # scaled inputs grow logarithmically from one to the other
-_BATCH = 8192  # rows predicted at once
+_BATCH = 2048  # rows predicted at once
 
 
 class RobustMLPRegressor(RobustRegressor):
@@ -161,19 +162,19 @@ class RobustMLPRegressor(RobustRegressor):
     def _features(self, inputs: Array) -> Array:
         """What the networks take in. A wild value is tamed, so that it cannot lever the fit."""
         scaled = self.input_scaling_.apply(inputs)
-        beyond = np.abs(scaled) > _KNEE
-        tails = scaled[beyond]
-        tamed = np.minimum(_KNEE * (1 + np.log(np.abs(tails) / _KNEE)), _CEILING)
-        scaled[beyond] = np.copysign(tamed, tails)
+        if (beyond := np.abs(scaled) > _KNEE).any():
+            tails = scaled[beyond]
+            tamed = np.minimum(_KNEE * (1 + np.log(np.abs(tails) / _KNEE)), _CEILING)
+            scaled[beyond] = np.copysign(tamed, tails)
         return np.hstack([scaled, scaled**2]) if self._has_squares else scaled
 
     def _outputs(self, inputs: Array) -> Array:
-        members = list(map(self._network.pack, self.networks_))
         outputs = np.empty((len(inputs), self._network.sizes[-1]))
         for first in range(0, len(inputs), _BATCH):
             rows = slice(first, first + _BATCH)
-            features = self._features(inputs[rows])
-            outputs[rows] = np.median([self._network.predict(x, features) for x in members], axis=0)
+            columns = extended_columns(self._features(inputs[rows]))
+            members = [self._network.outputs(layers, columns) for layers in self.networks_]
+            outputs[rows] = _median(members).T
         return self.target_scaling_.invert(outputs)
 
     def _export(self) -> dict[str, Any]:
@@ -198,3 +199,15 @@ class RobustMLPRegressor(RobustRegressor):
             network.unpack(network.pack([finite_array("A layer", layer) for layer in layers]))
             for layers in model["networks"]
         ]
+
+
+def _median(members: list[Array]) -> Array:
+    """Entry by entry. For a handful of arrays, a bubble sort is far quicker than `np.median`."""
+    count = len(members)
+    if count > 8:
+        return np.asarray(np.median(members, axis=0))
+    for end in range(count - 1, (count - 1) // 2 - 1, -1):
+        for index in range(end):
+            low, high = members[index : index + 2]
+            members[index : index + 2] = np.minimum(low, high), np.maximum(low, high)
+    return (members[(count - 1) // 2] + members[count // 2]) / 2

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.neighbors import NearestNeighbors
 
 from nsopt.loss import Loss
 from nsopt.sets.norms import row_norms
@@ -48,6 +47,8 @@ def _echoed_by_neighbours(
 
     Such rows show a feature that the model has not found yet, rather than bad data.
     """
+    from sklearn.neighbors import NearestNeighbors  # slow, and of no use to a linear model
+
     reference = inputs[:_MOST_NEIGHBOURS]
     search = NearestNeighbors(n_neighbors=min(_NEIGHBOURS + 1, len(reference)), algorithm="brute")
     nearest = search.fit(reference).kneighbors(inputs[suspects], return_distance=False)

@@ -59,8 +59,8 @@ def input_scaling(values: Array, weights: Array, centred: bool = True) -> Scalin
     """
     center, deviations, weights = _deviations(values, weights, centred)
     spreads = _spreads(deviations, weights)
+    np.minimum(deviations, _FENCE * spreads[:, None], out=deviations)
     deviations /= spreads[:, None]
-    np.minimum(deviations, _FENCE, out=deviations)
     sizes = np.sqrt(np.square(deviations, out=deviations) @ weights / weights.sum())
     return Scaling(center, spreads * np.where(sizes > 0, sizes, 1.0))
 

@@ -2,14 +2,13 @@
 
 import json
 import os
-import secrets
 from dataclasses import fields, is_dataclass
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nsopt.files import replace_file
 from nsopt.registry import available, catalogue, make_initializer, make_loss, make_solver
 from nsopt.result import Certificate
 
@@ -55,22 +54,8 @@ def rebuild(kind: Any, document: dict[str, Any]) -> Any:
 
 
 def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
-    """Replace the file in one step, so that a failure leaves the old one whole."""
     text = json.dumps(document, allow_nan=False, default=lambda array: array.tolist())
-    target = Path(path).resolve()
-    draft = target.with_name(f".nsopt-{secrets.token_hex(8)}")
-    try:
-        with draft.open("x", encoding="utf-8") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(text + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, f"{text}\n".encode())
 
 
 def _names(document: dict[str, Any], key: str, count: int) -> list[str] | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from nsopt.validation import Array
 from nsopt_plugins.estimators.samples import Samples
+from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
 from nsopt_plugins.estimators.training import Trainer
 
 _STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
@@ -82,7 +83,8 @@ def watch_penalty(
     """The paper's section 4.1: the penalty term (4.4) oscillates once β is too small.
 
     The paper judges that by eye. Here the score is the term's scatter between starts, as a share
-    of its mean, and the choice is the last β before that exceeds a tenth twice running.
+    of its median, and the choice is the last β before that exceeds a tenth three times running.
+    A shorter spell, or a stray start, only marks where the network takes on another unit.
     """
     scores: dict[float, float] = {}
     is_penalised = trainer.problem(samples[:1], 1.0).decay
@@ -90,11 +92,13 @@ def watch_penalty(
     for beta in _STRENGTHS / len(samples):
         choice = fix(trainer, samples, max(starts, 5), beta)
         sizes = [is_penalised @ x**2 for x in choice.points]
+        middle = float(np.median(sizes))
+        spread = MAD_TO_DEVIATION * float(np.median(np.abs(np.subtract(sizes, middle))))
         # Weights that have decayed to nothing scatter only by rounding.
-        scores[float(beta)] = scatter = float(np.std(sizes)) / max(float(np.mean(sizes)), 0.1)
+        scores[float(beta)] = scatter = spread / max(middle, 0.1)
         if steady is None or scatter <= _SCATTER:
             steady, unsteady = choice, 0
-        elif (unsteady := unsteady + 1) == _PATIENCE:
+        elif (unsteady := unsteady + 1) > _PATIENCE:
             break
     assert steady is not None
     return Choice(steady.beta, steady.points, scores)

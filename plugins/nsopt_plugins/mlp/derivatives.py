@@ -12,7 +12,7 @@ from nsopt_plugins.mlp.kernels import tanh_gains
 from nsopt_plugins.mlp.network import Network
 
 # The Hessian takes samples in batches that stay in the cache, and smaller ones for wide layers.
-_BATCH, _MOST_ENTRIES = 504, 2_000_000
+_BATCH, _MOST_ENTRIES = 504, 4_000_000
 
 
 class NetworkLinearization(Linearization):
@@ -61,7 +61,8 @@ class NetworkLinearization(Linearization):
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
         errors = self.backpropagate(multipliers.T)
         total = np.zeros((self.network.dimension,) * 2)
-        entries = max(layer.size * layer.shape[1] for layer in self.layers)
+        own = max(self.layers[0].shape) ** 2
+        entries = max([own, *(layer.size * layer.shape[1] for layer in self.layers[1:])])
         batch = min(_BATCH, 16 + _MOST_ENTRIES // entries)
         for first in range(0, len(multipliers), batch):
             rows = slice(first, first + batch)
@@ -70,6 +71,6 @@ class NetworkLinearization(Linearization):
                 for arrays in (self.signals, self.gains, errors)
             )
             add_hessian(
-                total, self.network, self.layers, signals, gains, pulls, curvature.dense(rows)
+                total, self.network, self.layers, signals, gains, pulls, curvature.of(rows).dense()
             )
         return total

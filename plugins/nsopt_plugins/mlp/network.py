@@ -11,7 +11,6 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from nsopt.regression import extended_columns
 from nsopt.validation import Array, check_count, unknown_name
 
 ACTIVATIONS = ("k-tanh", "tanh", "relu")
@@ -102,7 +101,6 @@ class Network:
             signals.append(signal)
         return signals
 
-    def predict(self, x: Array, inputs: Array) -> Array:
-        """The outputs, of shape (samples, outputs), for inputs of shape (samples, features)."""
-        layers = self.unpack(x)
-        return (layers[-1] @ self.forward(layers, extended_columns(inputs))[-1]).T
+    def outputs(self, layers: Sequence[Array], columns: Array) -> Array:
+        """A row per output and a column per sample."""
+        return layers[-1] @ self.forward(layers, columns)[-1]

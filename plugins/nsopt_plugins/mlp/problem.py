@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.loss import Loss
-from nsopt.regression import RegressionProblem
+from nsopt.regression import RegressionProblem, extended_columns
 from nsopt.residual import ALL_ROWS, Rows
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array, check_number
@@ -74,7 +74,7 @@ class MLPProblem(RegressionProblem):
         return NetworkLinearization(self.network, x, self.columns[:, rows], self.targets[rows])
 
     def outputs(self, x: Array, inputs: Array) -> Array:
-        return self.network.predict(x, inputs)
+        return self.network.outputs(self.network.unpack(x), extended_columns(inputs)).T
 
     def random_point(self, rng: np.random.Generator) -> Array:
         return self.network.random_weights(rng)

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nsopt
 from nsopt import RobustLinearRegressor, RobustMLPRegressor
+from nsopt_plugins.estimators import mlp
 from nsopt_plugins.estimators.scaling import input_scaling
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -76,10 +77,10 @@ def test_default_fit_ignores_and_flags_outliers():
     assert model.beta_ in model.beta_scores_
 
 
-@pytest.mark.parametrize(("beta", "limit"), [("two-stage", 0.1), ("diagnostic", 0.2)])
-def test_the_papers_strategies(beta, limit):
-    model = network(beta=beta, drop_outliers=False, starts=1).fit(*data())
-    assert error(model) < limit
+@pytest.mark.parametrize(("beta", "units"), [("two-stage", 3), ("diagnostic", 5)])
+def test_the_papers_strategies(beta, units):
+    model = network(beta=beta, hidden_layer_sizes=units, drop_outliers=False, starts=1).fit(*data())
+    assert error(model) < 0.1
     assert min(model.beta_scores_) < model.beta_ < max(model.beta_scores_)
 
 
@@ -243,6 +244,28 @@ def test_fits_in_threads_agree_and_restore_the_thread_limits():
             pool for pool in before if pool["user_api"] == "blas"
         ]
     assert_array_equal(predictions[:2], predictions[2:])
+
+
+def test_ctrl_c_leaves_the_last_fit():
+    class Impatient(BareAbsolute):
+        calls = iter(range(10))
+
+        def subgradient(self, residuals):
+            if next(self.calls, None) is None:
+                raise KeyboardInterrupt
+            return np.sign(residuals)
+
+    model = RobustLinearRegressor().fit(*data())
+    before = model.predict(GRID)
+    with pytest.raises(KeyboardInterrupt, match="as it was"):
+        model.set_params(loss=Impatient()).fit(*data(rows=50))
+    assert_array_equal(model.predict(GRID), before)
+
+
+@pytest.mark.parametrize("count", range(1, 11))
+def test_the_ensembles_median(count):
+    members = np.random.default_rng(count).normal(size=(count, 2, 50))
+    assert_array_equal(mlp._median(list(members)), np.median(members, axis=0))
 
 
 def test_progress_is_shown_only_on_request(capsys):

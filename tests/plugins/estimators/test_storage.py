@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -41,15 +40,17 @@ def test_version_1_files_mean_what_the_format_says():
     assert_allclose(nsopt.load_model(HERE / "mlp-v1.json").predict(frame), 10 + 3 * outputs)
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail(_):
-        raise OSError(28, "No space left on device")
-
-    path = tmp_path / "model"
+def test_a_full_disk_leaves_the_old_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    model, path = nsopt.RobustLinearRegressor().fit(X, Y), tmp_path / "model"
     path.write_text("old")
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(OSError, match=r"No space.*model"):
-        nsopt.RobustLinearRegressor().fit(X, Y).save(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"too large.*model"):
+            model.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "old")]
 
 
