@@ -99,7 +99,7 @@ class Task:
         rounding = (
             8 * point.precision * (size + float(np.abs(point.subgradient).dot(np.abs(point.x))))
         )
-        wanted = self.tol * (size + (1.0 if fall >= 1 else 1e-5 * fall))
+        wanted = self.tol * (size + (1.0 if fall >= 1 else fall * max(fall**3, 1e-5)))
         if not wanted:  # a start at a value of 0, as in a feasibility problem
             wanted = self.tol * (1e-5 * float(np.abs(point.subgradient).max()) or 1.0)
         return max(wanted, min(rounding, 1e3 * self.tol * (1 + size)))

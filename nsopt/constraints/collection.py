@@ -70,15 +70,22 @@ class Constraints:
         """The largest breach of the region and the cvxpy constraints."""
         return max((each.violation(x) for each in (self.region, self.conic) if each), default=0.0)
 
+    def net_multipliers(self, one_sided: Array) -> list[Array]:
+        """The multipliers of each nonlinear constraint's entries, from those of the excesses."""
+        ends = np.cumsum([len(each.sides) for each in self.nonlinear])
+        return [
+            each.multipliers(one_sided[end - len(each.sides) : end])
+            for each, end in zip(self.nonlinear, ends, strict=True)
+        ]
+
     def arrange(self, levels: Array, excesses: Array, conic: list[Any]) -> list[Any]:
         """The multipliers of each constraint given, from those of the three kinds."""
-        arranged = []
+        arranged, nonlinear = [], iter(self.net_multipliers(excesses))
         for place in self.places:
             if isinstance(place, slice):
                 arranged.append(levels[place])
             elif isinstance(place, Nonlinear):
-                own, excesses = np.split(excesses, [len(place.sides)])
-                arranged.append(place.multipliers(own))
+                arranged.append(next(nonlinear))
             else:
                 arranged.append(conic[place])
         return arranged

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nsopt.constraints.region import Region
+from nsopt.subproblem import CLARABEL
 from nsopt.subproblem.cvxpy_backend import load_cvxpy, solve_quietly
 from nsopt.validation import Array
 
@@ -93,7 +94,7 @@ def project(x: Array, region: Region | None, conic: Conic | None) -> Array | Non
     # Far from the set the solver may fail, or take it for empty. Any point of it will then do.
     distances = cp.sum_squares(flat - x), cp.norm2(flat - x), 0
     for distance, options in zip(distances, (TIGHT, {}, {}), strict=True):
-        if solve_quietly(cp.Problem(cp.Minimize(distance), constraints), "CLARABEL", **options):
+        if solve_quietly(cp.Problem(cp.Minimize(distance), constraints), CLARABEL, **options):
             found: Array = np.array(flat.value)
             if (nearest := region.restore(found) if region else found) is not None:
                 return nearest

@@ -41,6 +41,11 @@ class Nonlinear:
         normals = self.sides[:, None] * jacobian.reshape(values.size, x.size)[self.entries]
         return self.sides * values[self.entries] - self._limits, normals
 
+    @property
+    def equalities(self) -> Any:
+        """A mask of the one-sided rows, which marks one for each equality."""
+        return (self.lower == self.upper)[self.entries] & (self.sides > 0)
+
     def multipliers(self, one_sided: Array) -> Array:
         """One multiplier per entry, from those of the one-sided rows."""
         return np.bincount(self.entries, self.sides * one_sided, self.lower.size).astype(float)

@@ -15,7 +15,8 @@ from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
 from nsopt.solvers.relay import Descent
 from nsopt.solvers.stopping import certified_radius, certify_cut, first_step_size
-from nsopt.subproblem import Model, SubproblemSolver
+from nsopt.subproblem import Model
+from nsopt.subproblem.solver import SubproblemSolver
 from nsopt.validation import Array
 
 _ARMIJO, _WOLFE = 1e-4, 0.5

@@ -8,9 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nsopt.solver import FEATURES, Solver, Stepper, Task
+from nsopt.subproblem import BACKENDS, CLARABEL
 from nsopt.validation import check_count, check_number, unknown_name
-
-_BACKENDS = ("active-set", "daqp", "cvxpy")
 
 
 @dataclass(frozen=True)
@@ -57,13 +56,13 @@ class ProximityBundle(Solver):
 
     honours: ClassVar[frozenset[str]] = FEATURES
     backend: str = "cvxpy"
-    solver: str = "CLARABEL"
+    solver: str = CLARABEL
     bundle_size: int | None = None
     locality_weight: float | None = None
 
     def __post_init__(self) -> None:
         _check_backend(self.backend)
-        if self.backend == "cvxpy" or self.solver != ProximityBundle.solver:
+        if self.backend == "cvxpy" or self.solver != CLARABEL:
             from nsopt.subproblem.cvxpy_backend import check_solver_name
 
             check_solver_name(self.solver)
@@ -116,5 +115,5 @@ def _begin(task: Task, stepper: Callable[[Task], Any], is_bundle: bool = True) -
 
 
 def _check_backend(backend: str) -> None:
-    if backend not in _BACKENDS:
-        raise ValueError(unknown_name("backend", backend, _BACKENDS))
+    if backend not in BACKENDS:
+        raise ValueError(unknown_name("backend", backend, BACKENDS))

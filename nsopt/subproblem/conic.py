@@ -6,6 +6,7 @@ import numpy as np
 
 from nsopt.constraints.conic import TIGHT, Conic, region_constraints
 from nsopt.constraints.region import Region
+from nsopt.subproblem import CLARABEL
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_quietly
 from nsopt.subproblem.model import Model, Step, checked_step
 from nsopt.validation import Array
@@ -26,9 +27,9 @@ class ConicSubproblem(CvxpyBackend):
         problem.param_dict["centre"].value = centre
         problem.param_dict["root_step"].value = root = np.sqrt(step_size)
         problem.param_dict["slopes"].value = root * problem.param_dict["slopes"].value
-        options = TIGHT if self._solver.upper() == "CLARABEL" else {}
+        options = TIGHT if self._solver.upper() == CLARABEL else {}
         if not solve_quietly(problem, self._solver, **options):
-            return Step(0 * centre, model.weights, 0 * centre, np.inf, np.inf, np.inf)
+            return Step.none(centre.size, model.weights)
         direction = conic.flat.value - centre
         weights = model.feasible_weights(problem.constraints[0].dual_value[: len(model.errors)])
         self.multipliers = [constraint.dual_value for constraint in conic.constraints]

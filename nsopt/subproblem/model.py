@@ -69,6 +69,11 @@ class Step:
     inexactness: float = 0.0
     normal: Array | None = None
 
+    @classmethod
+    def none(cls, dimension: int, weights: Array) -> "Step":
+        """Stands in where there is no answer."""
+        return cls(np.zeros(dimension), weights, np.zeros(dimension), np.inf, np.inf, np.inf)
+
 
 def checked_step(
     model: Model,

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nsopt.subproblem import BACKENDS, CLARABEL
 from nsopt.subproblem.active_set import active_set_step
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend
 from nsopt.subproblem.daqp_backend import DaqpBackend
@@ -13,10 +14,10 @@ _ACCURATE = 0.05
 
 
 class SubproblemSolver:
-    """Tries the `backend` first, then the others of "active-set", "daqp" and "cvxpy"."""
+    """Tries the `backend` first, then the others."""
 
-    def __init__(self, backend: str, cvxpy_solver: str = "CLARABEL", capacity: int = 0) -> None:
-        self._order = sorted(["active-set", "daqp", "cvxpy"], key=lambda name: name != backend)
+    def __init__(self, backend: str, cvxpy_solver: str = CLARABEL, capacity: int = 0) -> None:
+        self._order = sorted(BACKENDS, key=lambda name: name != backend)
         self._libraries: dict[str, DaqpBackend | CvxpyBackend] = {
             "daqp": DaqpBackend(),
             "cvxpy": CvxpyBackend(cvxpy_solver, capacity),

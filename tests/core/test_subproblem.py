@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import nsopt
-from nsopt.subproblem import FREE, Model, SubproblemSolver
+from nsopt.subproblem import FREE, Model
 from nsopt.subproblem.bounded import bounded_step
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend
 from nsopt.subproblem.daqp_backend import DaqpBackend
+from nsopt.subproblem.solver import SubproblemSolver
 
 
 def random_model(seed):

@@ -1,5 +1,6 @@
 """The bundle: a bounded set of cuts around a centre, beside the linear constraints in play."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,13 @@ class Bundle:
         """The cuts in the metric's variables, each lowered by its locality measure."""
         kernels.measure_localities(self._facts, distance_weight, drift_weight, self._model.errors)
         return self._model
+
+    def cuts_in_use(self, terms: int) -> int:
+        """How many cuts of the first components, the function's terms, have weight."""
+        if self._cuts == self.size:
+            return int(np.count_nonzero(self.weights))
+        is_term = (self.components != FREE) & (self.components < terms)
+        return int(np.count_nonzero(self.weights[is_term]))
 
     def add_cut(
         self,
@@ -119,14 +127,17 @@ class Bundle:
             *rows, offset, self._changes, noise, -1.0 if drift is None else drift
         )
 
-    def dilate(self, subgradient: Array, aggregate: Array, step: Array, step_size: float) -> None:
+    def learn_kink(
+        self, subgradient: Array, aggregate: Array, step: Array, step_size: float
+    ) -> None:
         """Teach the metric that `step` changed the subgradient. All are in its variables."""
-        metric, rows = self.metric, (self._slopes, self._gram, self._facts, self.size)
-        metric.count += kernels.dilate(
-            *rows, metric.dilations[metric.count], subgradient, aggregate, step, step_size
-        )
-        if metric.count == len(metric.dilations) and metric.fold():
-            self.use_metric(metric)
+        room = self.metric.dilations[self.metric.count]
+        self._dilate(kernels.dilate_across_kink, room, subgradient, aggregate, step, step_size)
+
+    def learn_curvature(self, change: Array, step: Array, step_size: float) -> None:
+        """The same where the function is smooth, and its gradient changed by `change`."""
+        room = self.metric.dilations[self.metric.count :]
+        self._dilate(kernels.dilate_as_bfgs, room, change, step, step_size)
 
     def use_metric(self, metric: Metric) -> None:
         self.metric = metric
@@ -149,6 +160,12 @@ class Bundle:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._use(self.size)  # pickling turns views into copies
+
+    def _dilate(self, kernel: Callable[..., int], *arguments: Array | float) -> None:
+        metric = self.metric
+        metric.count += kernel(self._slopes, self._gram, self._facts, self.size, *arguments)
+        if metric.count + 2 > len(metric.dilations) and metric.fold():
+            self.use_metric(metric)
 
     def _refresh_gram(self) -> None:
         gram = self._gram[: self.size, : self.size] = self.scaled @ self.scaled.T

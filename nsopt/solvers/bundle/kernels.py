@@ -19,6 +19,7 @@ PLAIN, SCALED = 0, 1
 # DOUBT is a floor under the locality measure.
 ERROR, DISTANCE, DRIFT, IDLE, ESTIMATED, EXACT_SQUARE, DOUBT = COLUMNS = range(7)
 _STRONGEST_DILATION = 0.05  # of the squared length
+_STRONGEST_BFGS = 0.01
 
 
 @jit(fastmath=FAST)
@@ -64,7 +65,7 @@ def write_cut(
 
 
 @jit(fastmath=FAST)
-def dilate(
+def dilate_across_kink(
     slopes: Array,
     gram: Array,
     facts: Array,
@@ -74,10 +75,10 @@ def dilate(
     aggregate: Array,
     step: Array,
     step_size: float,
-) -> bool:
-    """Dilate along `subgradient - aggregate`, as far as the secant condition on `step` asks.
+) -> int:
+    """Shrink along `subgradient - aggregate`, as far as the secant condition on `step` asks.
 
-    Writes the axis and the share to `dilation`, and returns whether there was anything to do.
+    Returns how many dilations it made.
     """
     dimension = len(step)
     for i in range(dimension):
@@ -85,9 +86,47 @@ def dilate(
     square = dot(dilation, dilation, dimension)
     secant = 1.3 * abs(dot(dilation, step, dimension)) / (step_size * square)
     if not (secant < 1 and square > 1e-24 * dot(subgradient, subgradient, dimension)):
-        return False
-    share = dilation[dimension] = 1 - np.sqrt(max(secant, _STRONGEST_DILATION))
-    reciprocal = 1 / np.sqrt(square)
+        return 0
+    _dilate(slopes, gram, facts, size, dilation, max(secant, _STRONGEST_DILATION))
+    return 1
+
+
+@jit(fastmath=FAST)
+def dilate_as_bfgs(
+    slopes: Array,
+    gram: Array,
+    facts: Array,
+    size: int,
+    dilations: Array,
+    change: Array,
+    step: Array,
+    step_size: float,
+) -> int:
+    """The BFGS update, which is a dilation along the gradient's `change` and one along the step.
+
+    Returns how many dilations it made.
+    """
+    dimension, first, second = len(step), dilations[0], dilations[1]
+    ratio = step_size * dot(change, change, dimension) / dot(change, step, dimension)
+    if not 1e-12 < ratio < np.inf:
+        return 0
+    for i in range(dimension):
+        first[i], second[i] = change[i], step[i]
+    _dilate(slopes, gram, facts, size, first, max(1 / (1 + ratio), _STRONGEST_BFGS))
+    add_multiple(second[:dimension], -first[dimension] * dot(first, step, dimension), first)
+    kept = dot(second, second, dimension) / dot(step, step, dimension)
+    _dilate(slopes, gram, facts, size, second, 1 / max(1 - kept, _STRONGEST_BFGS))
+    return 2
+
+
+@jit(fastmath=FAST)
+def _dilate(
+    slopes: Array, gram: Array, facts: Array, size: int, dilation: Array, factor: float
+) -> None:
+    """Multiply squared lengths along an axis by `factor`, and complete the metric's record."""
+    dimension = len(dilation) - 1
+    share = dilation[dimension] = 1 - np.sqrt(factor)
+    reciprocal = 1 / np.sqrt(dot(dilation, dilation, dimension))
     for i in range(dimension):
         dilation[i] *= reciprocal
     scaled, along = slopes[SCALED], np.empty(size)
@@ -99,7 +138,6 @@ def dilate(
     for row in range(size):
         if gram[row, row] < 1e-2 * facts[row, EXACT_SQUARE]:  # updates have cost it two digits
             refresh_gram(scaled, gram, facts, size, row)
-    return True
 
 
 @jit(fastmath=FAST)

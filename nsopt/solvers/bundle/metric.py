@@ -46,14 +46,13 @@ class Metric:
 
     def fold(self) -> bool:
         """Fold the recent dilations into the base, or forget them. Returns whether it forgot."""
-        self.count = 0
+        recent, self.count = self.dilations[: self.count], 0
         if self._limited:
             return True
-        axes, shares = np.ascontiguousarray(self.dilations[:, :-1]), self.dilations[:, -1]
+        axes, shares = np.ascontiguousarray(recent[:, :-1]), recent[:, -1]
         # The product of the dilations is I - axesᵀ · mixed.
-        triangle = axes @ axes.T
-        triangle.flat[:: len(axes) + 1] = 1 / shares
-        mixed = dtrsm(1.0, triangle.T, axes.T, side=1, lower=1).T
+        weighted = shares[:, None] * axes
+        mixed = dtrsm(1.0, (weighted @ axes.T).T, weighted.T, side=1, lower=1, diag=1).T
         if len(self.base) == 1:
             self.base = self.base.T * (np.eye(axes.shape[1]) - axes.T @ mixed)
             self.dilations = self.dilations[:_BLOCK].copy()

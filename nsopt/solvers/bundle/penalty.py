@@ -25,12 +25,15 @@ class Penalty:
         assert start.normals is not None
         assert start.excesses is not None
         # A constraint that is flat at the start is measured by how far it is from its limit.
-        flat = 1e-2 * np.abs(start.excesses) / (1 + np.linalg.norm(start.x))
+        flat = np.abs(start.excesses) / (1 + np.linalg.norm(start.x))
         lengths = np.maximum(np.linalg.norm(start.normals, axis=1), flat)
         self._scales: Array = np.where(lengths > 0, lengths, 1.0)
         self._weight = float(np.linalg.norm(start.subgradient)) or 1.0
         self._least, self._most = self._weight / _HOPELESS, self._weight * _HOPELESS
-        self._has_equalities = any((c.lower == c.upper).any() for c in constraints.nonlinear)
+        self._constraints = constraints
+        self._equalities = np.flatnonzero(
+            np.concatenate([each.equalities for each in constraints.nonlinear])
+        )
         self._bundle, self._component = bundle, bundle.count - 1
         bundle.add_exact(0 * start.x, self._component, self.value(start), {})
 
@@ -79,6 +82,17 @@ class Penalty:
         multipliers[list(shares)] = list(shares.values())
         return self._weight * multipliers
 
+    def correction(self, centre: Evaluation, trial: Evaluation, wanted: float) -> Array | None:
+        """The move back to the equalities, for a trial that their curvature alone has spoilt.
+
+        Cuts cannot mend that, since those of one side of a curved equality are false.
+        """
+        rows, fall = self._equalities, centre.value + self.value(centre) - trial.value
+        if not rows.size or fall <= wanted or trial.excesses is None or trial.normals is None:
+            return None
+        move: Array = -np.linalg.lstsq(trial.normals[rows], trial.excesses[rows])[0]
+        return move if np.linalg.norm(move) < np.linalg.norm(trial.x - centre.x) else None
+
     def gain(self, direction: Array, localities: Array) -> float:
         """How far the penalty's model falls along `direction`."""
         rows = self._bundle.components == self._component
@@ -87,12 +101,12 @@ class Penalty:
     def steer(self, gain: float, decrease: float, may_lower: bool) -> bool:
         """Double or halve the weight if the last subproblem calls for it, and say if it did."""
         bundle = self._bundle
-        rows = bundle.components == self._component
-        weights, normals = bundle.weights[rows], bundle.subgradients[rows]
+        weights = bundle.weights[bundle.components == self._component]
         used = 1 - weights[0]
-        if self._has_equalities and (gross := weights @ np.linalg.norm(normals, axis=1)):
+        if self._equalities.size:
             # The two sides of an equality cancel, and only what is left holds the objective back.
-            used *= np.linalg.norm(weights @ normals) / gross
+            net = self._constraints.net_multipliers(self.multipliers() * self._scales)
+            used = sum(np.abs(each).sum() for each in net) / self._weight
         if used > 0.8 and gain < decrease / 2 and self._weight < self._most:
             self._multiply(2)
         elif may_lower and used < 0.1 and weights[0] < 0.5 and self._weight > self._least:

@@ -10,6 +10,8 @@ class ProgressWatch:
     def __init__(self, start: Evaluation) -> None:
         self.dead_end: Status | None = None
         self._patience = 100 + 5 * min(start.x.size, 1000)
+        # A value near 0 may be a difference of numbers as large as the first.
+        self._rounding = 16 * start.precision * abs(start.value)
         self._restart(start)
 
     def note(
@@ -28,7 +30,7 @@ class ProgressWatch:
         self._blurred += tolerance < gaps and predicted <= 2 * gaps
         if not informative:
             self._wasted += 1
-            self._contradictions += predicted > max(tolerance / 10, gaps)
+            self._contradictions += predicted > max(tolerance / 10, gaps, self._rounding)
         if self._blurred > 30:
             self.dead_end = Status.INEXACT
         elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:

@@ -46,15 +46,13 @@ class ProximityStepper(BundleStepper):
 
     def tell(self, evaluation: Evaluation) -> None:
         outcome = self._absorb(evaluation, self._fraction * self._step.decrease)
-        # The minimum of the parabola through the centre, the predicted slope and the trial.
-        interpolated = 0.5 / max(1 - outcome.achieved, 0.05)
         if not outcome.informative:
-            self._fraction *= np.clip(interpolated, 0.1, 0.5)
+            self._fraction *= min(max(outcome.best_length, 0.1), 0.5)
             return
         if outcome.achieved > SERIOUS:
-            self._after_serious_step(outcome, interpolated)
+            self._after_serious_step(outcome)
         else:
-            self._after_null_step(outcome, interpolated)
+            self._after_null_step(outcome)
         self._step_size *= max(self._fraction, 0.1)
         self._fraction = 1.0
         self.iterations += 1
@@ -106,20 +104,20 @@ class ProximityStepper(BundleStepper):
                 return Status.RUNNING
         return Status.STALLED
 
-    def _after_serious_step(self, outcome: Outcome, interpolated: float) -> None:
+    def _after_serious_step(self, outcome: Outcome) -> None:
         factor = 1.0
         if outcome.achieved >= 0.5 and self._streak > 0:
-            factor = interpolated
+            factor = outcome.best_length
         elif self._streak > 3:
             factor = 2.0
         self._step_size *= factor
         self._variation = max(self._variation, 2 * self._step.decrease)
         self._streak = 1 if factor != 1 else max(self._streak + 1, 1)
 
-    def _after_null_step(self, outcome: Outcome, interpolated: float) -> None:
+    def _after_null_step(self, outcome: Outcome) -> None:
         self._variation = min(self._variation, 10 * self._step.decrease)
         if outcome.locality > max(self._variation, 10 * self._step.decrease) and self._streak < -3:
-            self._step_size *= max(interpolated, 0.1)
+            self._step_size *= max(outcome.best_length, 0.1)
             self._streak = -1
         else:
             self._streak = min(self._streak - 1, -1)

@@ -15,7 +15,7 @@ from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.progress_watch import ProgressWatch
 from nsopt.solvers.relay import Descent
 from nsopt.solvers.stopping import first_step_length, first_step_size
-from nsopt.subproblem import Step
+from nsopt.subproblem import CLARABEL, Step
 from nsopt.validation import Array
 
 SERIOUS = 0.01  # the share of the predicted decrease that moves the centre
@@ -39,6 +39,11 @@ class Outcome(NamedTuple):
     locality: float
     scaled: Array
 
+    @property
+    def best_length(self) -> float:
+        """The minimum of the parabola through the centre and the trial, in steps."""
+        return 0.5 / max(1 - self.achieved, 0.05)
+
 
 class BundleStepper(Descent):
     """The base of a bundle method, which chooses the step size and says when it is at a minimum.
@@ -48,11 +53,13 @@ class BundleStepper(Descent):
     `Outcome`. It also gives `_locality_weights`, `step_back` and `certificate`.
     """
 
-    _step: Step
-    _direction: Array
-
     def __init__(
-        self, task: Task, capacity: int, backend: str, cvxpy_solver: str, memory: int | None = 1
+        self,
+        task: Task,
+        capacity: int,
+        backend: str,
+        cvxpy_solver: str = CLARABEL,
+        memory: int | None = 1,
     ) -> None:
         start, constrained = task.start, task.start.excesses is not None
         self._task = task
@@ -68,7 +75,8 @@ class BundleStepper(Descent):
         self._finder = DirectionFinder(bundle, task.constraints, backend, cvxpy_solver)
         self._step_size = first_step_size(task)
         self._concavity = 0.0
-        self._no_offset = np.zeros(start.x.size)
+        self._no_offset = self._direction = np.zeros(start.x.size)
+        self._step = Step.none(start.x.size, bundle.weights)
         self._has_moved = False
         self._origins: dict[int, Array] = {}  # by row, where the function's cuts were taken
         self._watch = ProgressWatch(start)
