@@ -132,6 +132,11 @@ def location(loss: str, peer: str, solve: Callable[[Any], Call] | None, **option
     return Job(f"solve location, {loss}", peer, (200, 30_000), prepare)
 
 
+def one_column(size: int) -> tuple[Call, Call]:
+    values = skewed(size, 1)
+    return lambda: nsopt.spatial_median(values), lambda: np.median(values, axis=0)
+
+
 def in_blocks(points: Any) -> Any:
     chunks = (len(points) // 8, -1) if points.ndim == 2 else (-1, 100, -1, -1)
     return dask.array.from_array(points, chunks, name=False).persist()
@@ -141,7 +146,7 @@ ROWS, LENGTHS = (300, 100_000), (2_000, 100_000)
 OMIT = {"nan_policy": "omit"}
 BFGS = "scipy's BFGS on the problem's oracle"
 JOBS = [
-    sample("median, one column", ROWS, lambda size: skewed(size, 1)),
+    Job("median, one column", "numpy.median", ROWS, one_column),
     sample("median, rows of 2", ROWS, lambda size: skewed(size, 2)),
     sample("median, rows of 13", ROWS, lambda size: skewed(size, 13)),
     sample("median, rows of 300", (30, 5_000), lambda size: skewed(size, 300)),

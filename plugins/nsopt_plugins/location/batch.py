@@ -14,24 +14,25 @@ from nsopt_plugins.location.samples import MASKED, Points, precision_of, refuse,
 Index = tuple[int | slice, ...]
 _PIECE_ENTRIES = 2**19
 _FEWEST_IN_LOCKSTEP = 32
+_MOST_SORTED = 2**22  # sorting takes a copy
 
 
 def medians_of(points: Points, weights: Array | None, omit: bool, threads: int = 1) -> Points:
     """The medians of `points`, of shape (..., count, dimension), with valid weights."""
     batch, (count, dimension) = points.shape[:-2], points.shape[-2:]
     dtype = precision_of(points.dtype).dtype
+    solve = _solve
+    if dimension == 1 and weights is None and count <= _MOST_SORTED:
+        solve = _solve_by_sorting
+    elif prod(batch) >= _FEWEST_IN_LOCKSTEP and lockstep.takes(count, dimension):
+        solve = _solve_in_lockstep
     if not batch:
         points, weights = unmask(points, weights)
-        return np.asarray(_solve(points[None], weights[None], omit)[0], dtype)
+        return np.asarray(solve(points[None], weights[None], omit)[0], dtype)
 
     medians = np.empty((*batch, dimension), dtype)
     if weights is not None:
         weights = np.broadcast_to(weights, points.shape[:-1])
-    solve = _solve
-    if dimension == 1 and weights is None:
-        solve = _solve_by_sorting
-    elif prod(batch) >= _FEWEST_IN_LOCKSTEP and lockstep.takes(count, dimension):
-        solve = _solve_in_lockstep
 
     def solve_piece(index: Index) -> None:
         piece, shares = unmask(points[index], None if weights is None else weights[index])
@@ -88,11 +89,14 @@ def _solve_in_lockstep(points: Points, weights: Array, omit: bool) -> Points:
 
 def _solve_by_sorting(points: Points, weights: Array, omit: bool) -> Points:
     """For points of one coordinate and equal weight."""
-    values = np.where(weights > MASKED, points[..., 0], np.nan)
-    counts = np.count_nonzero(values == values, axis=1)
-    has_infinity = bool(np.isinf(values).any())
-    if has_infinity or (not omit and counts.sum() < np.count_nonzero(weights > MASKED)):
-        raise refuse(has_infinity)
+    counted = weights > MASKED
+    values = np.where(counted, points[..., 0], np.nan)
     values.sort()  # NaN comes last
-    low, high = np.take_along_axis(values, np.column_stack([counts - 1, counts]) // 2, axis=1).T
-    return np.asarray(np.where(low == high, low, low / 2 + high / 2))
+    counts = np.isfinite(values).sum(axis=1)
+    if counts.sum() < np.count_nonzero(counted):
+        has_infinity = bool(np.isinf(values).any())
+        if has_infinity or not omit:
+            raise refuse(has_infinity)
+    items = np.arange(len(values))
+    low, high = values[items, (counts - 1) // 2], values[items, counts // 2]
+    return np.asarray(np.where(low == high, low, low / 2 + high / 2))[:, None]

@@ -97,10 +97,10 @@ def test_rounding_to_float32_does_not_break_a_tie():
 
 
 @pytest.mark.parametrize("count", [1, 2, 9, 10, 100_000, 100_001])
-@pytest.mark.parametrize("weight", [1, 0.1])
+@pytest.mark.parametrize("weight", [None, 1, 0.1])
 def test_one_coordinate_gives_numpys_median(count, weight):
     values = cloud(count) ** 3
-    assert spatial_median(values, np.full(count, weight)) == [np.median(values)]
+    assert spatial_median(values, weight and np.full(count, weight)) == [np.median(values)]
 
 
 def test_a_tie_is_told_from_a_near_tie():
@@ -127,7 +127,7 @@ def test_a_tie_between_very_unequal_gaps():
     for seed in range(300):
         rng = np.random.default_rng(seed)
         values = rng.normal(size=10) * 10 ** rng.uniform(-300, 300, 10)
-        assert_allclose(spatial_median(values), np.median(values), rtol=1e-15)
+        assert_allclose(spatial_median(values, np.ones(10)), np.median(values), rtol=1e-15)
 
 
 def test_weights_may_span_the_whole_range_of_floats():
