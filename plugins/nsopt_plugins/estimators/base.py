@@ -89,8 +89,10 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
 
     def predict(self, X: ArrayLike) -> Array:
         """The predictions, shaped like `y`."""
-        check_is_fitted(self)
-        inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C")
+        inputs: Any = X
+        if not self._is_plain(X):
+            check_is_fitted(self)
+            inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C")
         return self._outputs(inputs).reshape(len(inputs), *self.target_shape_)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -159,6 +161,16 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         self.residuals_ = residuals.reshape(y.shape)
         self.outliers_ = flag_outliers(
             residuals / scaling.scale, weights > 0, len(fit.results[0].x), self._resolution
+        )
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether `X` needs none of scikit-learn's checks, which outlast a small prediction."""
+        return (
+            type(X) is np.ndarray
+            and (X.dtype, X.shape[1:]) == (np.float64, (getattr(self, "n_features_in_", None),))
+            and X.flags.c_contiguous
+            and not hasattr(self, "feature_names_in_")
+            and 0 < np.vdot(X, X) < np.inf
         )
 
     def _record(self, fit: Fit) -> None:

@@ -4,6 +4,8 @@ A unit is a row `[b, w] / γ` of integers over `γ = 10 n`, and gives `tanh((b +
 inputs scaled to [-1, 1].
 """
 
+from typing import Literal
+
 import numpy as np
 
 from nsopt.validation import Array
@@ -29,20 +31,26 @@ def rounded(units: Array) -> Array:
     return np.asarray(np.round(units * gamma) / gamma)
 
 
-def evaluate(units: Array, columns: Array, shares: Array, min_samples: int) -> tuple[Array, Array]:
+def evaluate(
+    units: Array, columns: Array, shares: Array, min_samples: int, order: Literal["C", "F"] = "C"
+) -> tuple[Array, Array]:
     """The units with at least `min_samples` samples at `|z| < γ`, and their outputs.
 
     A unit's outputs are a column, centred and multiplied by the roots of the samples' `shares`,
-    so that plain least squares on them is weighted least squares with a bias.
+    so that plain least squares on them is weighted least squares with a bias. The `order` "F" is
+    quicker to fill, and "C" to select from.
     """
-    outputs = np.empty((len(shares), len(units)))
+    from nsopt_plugins.mlp.kernels import tanh_in_place  # importing numba is slow
+
+    outputs = np.empty((len(shares), len(units)), order=order)
     kept, count, roots = [], 0, np.sqrt(shares)[:, None]
     # A block stays in the cache through all its passes.
     for block in np.array_split(units, 1 + outputs.size // 2**15):
         sums = block @ columns
         # The tolerance keeps rounding from deciding on a sample at exactly |z| = γ.
         steep = (np.abs(sums) < 1 - 1e-9).sum(axis=1, dtype=np.int32) >= min_samples
-        values = _tanh_less_one(sums if steep.all() else sums[steep])
+        values = sums if steep.all() else sums[steep]
+        tanh_in_place(values.ravel())
         values -= (values @ shares)[:, None]
         np.multiply(values.T, roots, out=outputs[:, count : count + len(values)])
         kept.append(block[steep])
@@ -50,13 +58,3 @@ def evaluate(units: Array, columns: Array, shares: Array, min_samples: int) -> t
     if not count:
         raise ValueError(f"No candidate is steep at min_samples={min_samples} samples: lower it")
     return np.vstack(kept), outputs[:, :count]
-
-
-def _tanh_less_one(sums: Array) -> Array:
-    """`tanh(z) - 1 = -2 / (1 + exp(2 z))`, in place. numpy's exp is far quicker than its tanh."""
-    sums *= 2
-    with np.errstate(over="ignore"):
-        np.exp(sums, out=sums)
-    sums += 1
-    np.divide(-2, sums, out=sums)
-    return sums

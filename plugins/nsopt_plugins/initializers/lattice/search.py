@@ -142,7 +142,10 @@ class _Search:
         return self.options.ridge + self.samples.beta / influence.stiffness
 
     def _evaluate(self, units: Array) -> tuple[Array, Array]:
-        return library.evaluate(units, self.columns, self.samples.shares, self.options.min_samples)
+        options, shares = self.options, self.samples.shares
+        return library.evaluate(
+            units, self.columns, shares, options.min_samples, "C" if options.level else "F"
+        )
 
     def _standardise(self, cleaned: Array) -> tuple[Array, Array]:
         """Weighted targets on which the error is the mean squared NRMSE, and their residuals."""
