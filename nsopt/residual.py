@@ -165,8 +165,9 @@ class ResidualProblem(Problem):
 
         It is read from the Jacobian at `x`, since the residuals at a poor start may be anything.
         """
-        size = max(self.typical_size(local.pushforward(step)) for step in (x, x - start))
-        largest = float(np.abs(local.residuals).max())
+        added = local.pushforward(x)
+        size = max(self.typical_size(added), self.typical_size(local.pushforward(x - start)))
+        largest = float(max(np.abs(local.residuals).max(), np.abs(added).max()))
         if size > 1e-8 * largest:
             return size
         # The solution and the start may both be 0, as for data that are mostly zeros.

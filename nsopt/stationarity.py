@@ -36,10 +36,8 @@ def certify(problem: ResidualProblem, x: Array, start: Array, tol: float) -> Cer
             imbalance = _imbalance(problem, local, element, pulls, max(typical, least))
             excess = max(excess, imbalance / (relative / 3))
         # Where the fit is exact, only the weight decay is left to lower.
-        shrinkage = problem.decay * x
-        if typical <= locality and shrinkage @ x > tol * outputs * problem.weights @ np.abs(
-            pulls
-        ).max(axis=1):
+        shrinkage, pull = problem.decay * x, problem.weights @ np.abs(pulls).max(axis=1)
+        if typical <= locality and shrinkage @ x > tol * outputs * pull:
             excess = max(excess, distance / (10 * relative * float(np.linalg.norm(shrinkage))))
         if excess > 1:
             tolerance = min(tolerance, distance / excess)
@@ -70,8 +68,7 @@ def _imbalance(
     blocks = hessian.reshape(-1, *hessian.shape[-2:])
     diagonals = np.einsum("kii->ki", blocks)  # a view
     diagonals *= 1 + _FLATTEST
-    diagonals += 1e-300 + size * np.sqrt(weights.sum() / total) * problem.decay.reshape(
-        diagonals.shape
-    )
+    decay = size * np.sqrt(weights.sum() / total) * problem.decay
+    diagonals += decay.reshape(diagonals.shape) + 1e-300
     parts = zip(blocks, element.reshape(diagonals.shape), strict=True)
     return float(np.sqrt(sum(part @ dposv(block.T, part)[1] for block, part in parts) / total))

@@ -97,7 +97,7 @@ class _Path:
 
     def __init__(self, problem: ResidualProblem, x: Array, origin: Array, restarts: int) -> None:
         local = problem.linearize(x)
-        outputs = problem.typical_size(local.pushforward(x))
+        outputs = problem.output_size(local, x, origin)
         # A start that interpolates the data says nothing of the residuals at the minimum.
         size = max(problem.typical_size(local.residuals), 1e-2 * outputs) or 1.0
         self._width = self._widest = size * _FIRST_WIDTH / 30**restarts

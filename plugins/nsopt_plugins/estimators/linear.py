@@ -10,6 +10,7 @@ from scipy.linalg import block_diag, orth
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
+from nsopt.sets.norms import row_norms
 from nsopt.solver import Solver
 from nsopt.validation import Array, finite_array
 from nsopt_plugins.estimators.base import RobustRegressor
@@ -139,13 +140,18 @@ def _fit_without_levers(
 def _fit_in_span(recipe: Recipe, trainer: Trainer, centred: bool, samples: Samples) -> Fit:
     """With more columns than rows, the shortest best coefficients are a mix of the rows."""
     inputs, outputs = samples.inputs, samples.targets.shape[1]
-    if not 1 < len(inputs) <= inputs.shape[1]:
-        return recipe.fit(trainer, samples)
-    basis = orth((inputs - centred * inputs[0]).T)
-    if not basis.size:
+    basis = _span(inputs, centred) if len(inputs) <= inputs.shape[1] else None
+    if basis is None or not basis.size:
         return recipe.fit(trainer, samples)
     lift = block_diag(np.eye(int(centred)), basis)
     points = [(x.reshape(outputs, -1) @ lift).ravel() for x in recipe.points]
     fit = replace(recipe, points=points).fit(trainer, replace(samples, inputs=inputs @ basis))
     fit.results[0].x = (fit.results[0].x.reshape(outputs, -1) @ lift.T).ravel()
     return fit
+
+
+def _span(rows: Array, centred: bool) -> Array:
+    """Orthonormal columns that span the rows or their differences, without what rounding adds."""
+    offsets = rows - centred * rows[row_norms(rows, np.inf).argmin()]
+    offsets /= np.maximum(row_norms(offsets, np.inf), 1)[:, None]  # lest a far row hide the rest
+    return orth(offsets.T, rcond=1e-7)

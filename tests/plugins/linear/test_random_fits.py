@@ -17,7 +17,8 @@ from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import input_scaling, target_scaling
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
-COUNT = int(os.environ.get("NSOPT_RANDOM_PROBLEMS", "22"))
+COUNT = int(os.environ.get("NSOPT_RANDOM_PROBLEMS", "11"))
+HARD = (26, 31, 65, 149, 172, 786, 1844, 1945)  # far units, flat directions, exact and wide fits
 FAR = 1e4  # where cvxpy sees the outliers: a robust loss has the same minimiser
 #: Each loss's name, options, degree and cvxpy form.
 LOSSES = [
@@ -161,7 +162,7 @@ def through_the_estimator(case):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", sorted({*range(COUNT), *HARD}))
 @pytest.mark.parametrize("fit", [through_solve, through_curve_fitting, through_the_estimator])
 def test_success_is_never_false(fit, seed):
     success, excess = fit(random_case(seed))
