@@ -74,12 +74,14 @@ def _survey_block(points: Points, weights: Array, search: Search) -> tuple[Total
     return _survey(*unmask(points, weights), own, tile), vectors
 
 
+@np.errstate(all="ignore")  # the sums may overflow until the search has found its scale
 def _merge(surveys: Sequence[tuple[Totals, Array]], search: Search) -> Totals:
     """Add up the blocks' totals, and put their vectors into the search."""
     totals, vectors = zip(*surveys, strict=True)
     search.gradient[:], search.coupling[:], _ = np.sum(vectors, axis=0)
     nearest, (_, _, search.nearest[:]) = min(surveys, key=lambda each: each[0].nearest)
-    sums = Totals._make(map(fsum, zip(*totals, strict=True)))
+    columns = zip(*totals, strict=True)
+    sums = Totals._make(fsum(each) if abs(sum(each)) < 1e300 else sum(each) for each in columns)
     return sums._replace(nearest=nearest.nearest, has_nan=False, has_infinity=False)
 
 

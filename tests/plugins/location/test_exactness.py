@@ -17,6 +17,11 @@ from nsopt_plugins.location.samples import usable_weights
 SEEDS = range(*map(int, os.environ.get("NSOPT_MEDIAN_SETS", "4").split(":")))
 
 
+@pytest.fixture(autouse=True)
+def small_subsample(monkeypatch):
+    monkeypatch.setattr(streaming, "SUBSAMPLE_ENTRIES", 12)
+
+
 def as_exact(array):
     return np.vectorize(mpmath.mpf, otypes=[object])(np.asarray(array, float))
 
@@ -221,13 +226,19 @@ def check(points, weights, paths):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_path_matches_high_precision(kind, monkeypatch):
-    monkeypatch.setattr(streaming, "SUBSAMPLE_ENTRIES", 12)
+def test_every_path_matches_high_precision(kind):
     for seed in SEEDS:
         slow = [as_a_tall_sample, with_dask][seed % 6 // 2 :][:1]
         check(*make_set(kind, seed), [alone, masked, in_a_batch, as_long_vectors, in_blocks, *slow])
 
 
-@pytest.mark.parametrize(("seed", "path"), [(20417, as_a_tall_sample), (1070, as_long_vectors)])
-def test_the_search_ends_where_long_sums_round_badly(seed, path):
-    check(*make_set(almost_on_a_cluster, seed), [alone, path])
+@pytest.mark.parametrize(
+    ("kind", "seed", "path"),
+    [
+        (almost_on_a_cluster, 20417, as_a_tall_sample),
+        (almost_on_a_cluster, 1070, as_long_vectors),
+        (extreme_scale, 50087, in_blocks),
+    ],
+)
+def test_sums_that_round_badly_or_overflow(kind, seed, path):
+    check(*make_set(kind, seed), [alone, path])
