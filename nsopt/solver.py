@@ -96,9 +96,7 @@ class Task:
         anything, so a small share of its fall stands in for it. Rounding sets a floor.
         """
         size, fall = abs(point.value), abs(self.start.value - point.value)
-        rounding = (
-            8 * point.precision * (size + float(np.abs(point.subgradient).dot(np.abs(point.x))))
-        )
+        rounding = 8 * point.precision * (size + float(abs(point.subgradient).dot(abs(point.x))))
         wanted = self.tol * (size + (1.0 if fall >= 1 else fall * max(fall**3, 1e-5)))
         if not wanted:  # a start at a value of 0, as in a feasibility problem
             wanted = self.tol * (1e-5 * float(np.abs(point.subgradient).max()) or 1.0)

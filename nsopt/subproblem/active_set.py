@@ -93,9 +93,10 @@ def solve_dual(
     lift = (spread * spread / count + depth) / count
     for row in range(rows):
         if weights[row] > 0:
-            _append(factor, gram, component, lift, active, size, row)
+            active[size] = row
             size += 1
             slopes[row] = dot(gram[row], weights, rows) + errors[row] / step_size
+    _extend(factor, gram, component, lift, active, ZERO, size)
 
     for _ in range(20 + 10 * rows):
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
@@ -145,34 +146,37 @@ def solve_dual(
             if weights[active[i]] == 0:
                 _remove(factor, active, size, i)
                 size -= 1
-        _append(factor, gram, component, lift, active, size, entering)
+        active[size] = entering
+        _extend(factor, gram, component, lift, active, size, size + 1)
         size += 1
     return False
 
 
 @jit(fastmath=FAST)
-def _append(
+def _extend(
     factor: Array,
     gram: Array,
     component: Indices,
     lift: float,
     active: Indices,
+    known: int,
     size: int,
-    row: int,
 ) -> None:
-    """Extend the Cholesky factor of the active rows' Gram matrix.
+    """Extend the Cholesky factor of the active rows' Gram matrix from `known` rows to `size`.
 
     A constant added between cuts of one component changes nothing where their weights add up to
     1, and makes the matrix definite whenever the cuts are affinely independent.
     """
-    active[size] = row
-    lift = 0.0 if component[row] == FREE else lift
-    new = factor[size]
-    for i in range(size):
-        entry = gram[row, active[i]] + (lift if component[active[i]] == component[row] else 0.0)
-        new[i] = (entry - dot(factor[i], new, i)) / factor[i, i]
-    diagonal = (gram[row, row] + lift) * (1 + _RIDGE * size)
-    new[size] = np.sqrt(max(diagonal - dot(new, new, size), _RIDGE * diagonal))
+    # Column by column, since a column's entries do not wait for each other.
+    for j in range(size):
+        row, earlier = active[j], factor[j]
+        added = 0.0 if component[row] == FREE else lift
+        if j >= known:
+            diagonal = (gram[row, row] + added) * (1 + _RIDGE * j)
+            earlier[j] = np.sqrt(max(diagonal - dot(earlier, earlier, j), _RIDGE * diagonal))
+        for i in range(max(known, j + 1), size):
+            entry = gram[row, active[i]] + added * (component[active[i]] == component[row])
+            factor[i, j] = (entry - dot(factor[i], earlier, j)) / earlier[j]
 
 
 @jit(fastmath=FAST)

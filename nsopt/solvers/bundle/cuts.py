@@ -54,10 +54,7 @@ class Bundle:
 
     def cuts_in_use(self, terms: int) -> int:
         """How many cuts of the first components, the function's terms, have weight."""
-        if self._cuts == self.size:
-            return int(np.count_nonzero(self.weights))
-        is_term = (self.components != FREE) & (self.components < terms)
-        return int(np.count_nonzero(self.weights[is_term]))
+        return kernels.count_in_use(self.weights, self.components, terms)
 
     def add_cut(
         self,
@@ -67,12 +64,13 @@ class Bundle:
         depth: float,
         drift: float,
         payload: Any,
+        locality_weights: tuple[float, float] = (0.0, 0.0),
         row: int = -1,
-    ) -> tuple[int, float, float]:
+    ) -> tuple[int, float, float, float]:
         """Add the cut taken at `offset` from the centre, `depth` below the centre's value.
 
-        Without a `row` it makes room. Returns the row, the cut's slope along the offset, and the
-        offset's squared length.
+        Without a `row` it makes room. Returns the row, the cut's slope along the offset, the
+        offset's squared length, and the cut's locality measure.
         """
         patience, is_full = _PATIENCE + self.capacity // 4, self._cuts >= self.capacity
         if row < 0 and (is_full or self._cuts > patience):
@@ -85,7 +83,7 @@ class Bundle:
             row, self._cuts = self._append(), self._cuts + 1
         self.components[row], self.payloads[row] = component, payload
         metric = self.metric
-        slope, square = kernels.write_cut(
+        slope, square, locality = kernels.write_cut(
             self._slopes,
             self._gram,
             self._facts,
@@ -98,8 +96,9 @@ class Bundle:
             offset,
             depth,
             drift,
+            *locality_weights,
         )
-        return row, slope, square
+        return row, slope, square, locality
 
     def doubt(self, row: int, locality: float) -> None:
         """Give a cut that may be false a least locality, which keeps it from certifying."""
@@ -110,7 +109,7 @@ class Bundle:
         idle = (self.components == FREE) & (self._facts[: self.size, IDLE] > _PATIENCE)
         idle &= self.weights == 0
         row = int(idle.argmax()) if idle.any() else self._append()
-        self.add_cut(subgradient, component, 0 * subgradient, float(error), 0.0, payload, row)
+        self.add_cut(subgradient, component, 0 * subgradient, float(error), 0.0, payload, row=row)
         self._facts[row, ESTIMATED] = 0
 
     def compare(

@@ -43,10 +43,12 @@ def write_cut(
     offset: Array,
     depth: float,
     drift: float,
-) -> tuple[float, float]:
+    distance_weight: float,
+    drift_weight: float,
+) -> tuple[float, float, float]:
     """Write the cut taken at `offset` from the centre, `depth` below the centre's value.
 
-    Returns its slope along the offset, and the offset's squared length.
+    Returns its slope along the offset, the offset's squared length, and its locality measure.
     """
     dimension = len(subgradient)
     for i in range(dimension):
@@ -56,12 +58,9 @@ def write_cut(
     slope, square = dot(subgradient, offset, dimension), dot(offset, offset, dimension)
     fact = facts[row]
     fact[ERROR], fact[DISTANCE], fact[DRIFT] = depth + slope, np.sqrt(square), drift
-    fact[IDLE], fact[ESTIMATED], fact[DOUBT] = (
-        -1,
-        1,
-        0,
-    )  # -1 keeps it until a subproblem has seen it
-    return slope, square
+    # -1 keeps it until a subproblem has seen it.
+    fact[IDLE], fact[ESTIMATED], fact[DOUBT] = -1, 1, 0
+    return slope, square, _locality(fact, distance_weight, drift_weight)
 
 
 @jit(fastmath=FAST)
@@ -175,10 +174,22 @@ def measure_localities(
     facts: Array, distance_weight: float, drift_weight: float, out: Array
 ) -> None:
     for row in range(len(out)):
-        fact = facts[row]
-        error = abs(fact[ERROR]) if fact[ESTIMATED] else fact[ERROR]
-        remoteness = max(distance_weight * fact[DISTANCE] * fact[DISTANCE], fact[DOUBT])
-        out[row] = max(error, max(remoteness, drift_weight * fact[DRIFT]))
+        out[row] = _locality(facts[row], distance_weight, drift_weight)
+
+
+@jit
+def _locality(fact: Array, distance_weight: float, drift_weight: float) -> float:
+    error: float = abs(fact[ERROR]) if fact[ESTIMATED] else fact[ERROR]
+    remoteness = max(distance_weight * fact[DISTANCE] * fact[DISTANCE], fact[DOUBT])
+    return max(error, max(remoteness, drift_weight * fact[DRIFT]))
+
+
+@jit
+def count_in_use(weights: Array, components: Indices, terms: int) -> int:
+    count = 0
+    for row in range(len(weights)):
+        count += weights[row] > 0 and 0 <= components[row] < terms
+    return count
 
 
 @jit(fastmath=FAST)

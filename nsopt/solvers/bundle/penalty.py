@@ -90,7 +90,7 @@ class Penalty:
         rows, fall = self._equalities, centre.value + self.value(centre) - trial.value
         if not rows.size or fall <= wanted or trial.excesses is None or trial.normals is None:
             return None
-        move: Array = -np.linalg.lstsq(trial.normals[rows], trial.excesses[rows])[0]
+        move = np.asarray(np.linalg.lstsq(trial.normals[rows], -trial.excesses[rows])[0], float)
         return move if np.linalg.norm(move) < np.linalg.norm(trial.x - centre.x) else None
 
     def gain(self, direction: Array, localities: Array) -> float:

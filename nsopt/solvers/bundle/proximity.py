@@ -42,7 +42,7 @@ class ProximityStepper(BundleStepper):
 
     def ask(self) -> Array | Status:
         status = self._plan() if self._fraction == 1 else Status.RUNNING
-        return self._trial(self._fraction) if status is Status.RUNNING else status
+        return self._trial(self._fraction * self._direction) if status is Status.RUNNING else status
 
     def tell(self, evaluation: Evaluation) -> None:
         outcome = self._absorb(evaluation, self._fraction * self._step.decrease)

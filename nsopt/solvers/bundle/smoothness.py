@@ -24,9 +24,12 @@ class Smoothness:
         self.holds = False
         self._streak, self._needed = 0, 3
 
-    def observe(self, centre: Evaluation, trial: Evaluation, multipliers: Array | None) -> Array:
-        """Returns the change in the gradient; with `multipliers`, in that of the Lagrangian."""
-        (before, old), (after, new) = (_lagrangian(each, multipliers) for each in (centre, trial))
+    def observe(
+        self, centre: Evaluation, trial: Evaluation, multipliers: Array | None
+    ) -> tuple[Array, Array]:
+        """Returns the gradients at both ends; with `multipliers`, those of the Lagrangian."""
+        before, old = _lagrangian(centre, multipliers)
+        after, new = _lagrangian(trial, multipliers)
         offset = trial.x - centre.x
         first, last = ddot(old, offset), ddot(new, offset)
         if abs(after - before - (first + last) / 2) < _MISMATCH * (last - first):
@@ -34,7 +37,7 @@ class Smoothness:
             self.holds = self._streak >= self._needed
         else:
             self.refute()
-        return new - old
+        return old, new
 
     def refute(self) -> None:
         self._needed *= 2 if self.holds else 1

@@ -151,9 +151,9 @@ class BundleStepper(Descent):
                 self._step, self._direction = longer
                 return
 
-    def _trial(self, fraction: float = 1.0) -> Array | Status:
+    def _trial(self, direction: Array) -> Array | Status:
         """The point to try, unless the run has long made no progress."""
-        return self._watch.dead_end or self._finder.trial(self.centre.x, fraction * self._direction)
+        return self._watch.dead_end or self._finder.trial(self.centre.x, direction)
 
     def _absorb(self, trial: Evaluation, predicted: float) -> Outcome:
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
@@ -194,17 +194,13 @@ class BundleStepper(Descent):
         self, point: Evaluation, offset: Array, reach: float, drift: float
     ) -> tuple[float, float, Array]:
         """Returns the new cuts' model at the point, their locality, and the scaled subgradient."""
-        parts = point.parts
+        bundle, parts = self._bundle, point.parts
         rise, locality, row = self._add_cut(parts[0], 0, offset, drift)
-        scaled, self._origins[row] = self._bundle.scaled[row], point.x
+        scaled, self._origins[row] = bundle.scaled[row], point.x
         for component in range(1, len(parts)):
             more, further, row = self._add_cut(parts[component], component, offset, drift)
-            self._origins[row] = point.x
-            rise, locality, scaled = (
-                rise + more,
-                locality + further,
-                scaled + self._bundle.scaled[row],
-            )
+            rise, locality = rise + more, locality + further
+            scaled, self._origins[row] = scaled + bundle.scaled[row], point.x
         if self._penalty:
             pieces = self._penalty.cuts(point, reach)
             added = [self._add_cut(piece, len(parts), offset, drift)[:2] for piece in pieces]
@@ -217,14 +213,11 @@ class BundleStepper(Descent):
     ) -> tuple[float, float, int]:
         value, subgradient, payload, _ = cut
         depth = self._levels[component] - value
-        row, slope, square = self._bundle.add_cut(
-            subgradient, component, offset, depth, drift, payload
+        row, slope, square, locality = self._bundle.add_cut(
+            subgradient, component, offset, depth, drift, payload, self._locality_weights()
         )
-        error = depth + slope
-        if error < -self._noise * abs(value) and square:
-            self._concavity = max(self._concavity, -error / square)
-        distance_weight, drift_weight = self._locality_weights()
-        locality = max(abs(error), distance_weight * square, drift_weight * drift)
+        if depth + slope < -self._noise * abs(value) and square:
+            self._concavity = max(self._concavity, -(depth + slope) / square)
         return slope - locality, locality, row
 
     def _levels_at(self, point: Evaluation) -> list[float]:

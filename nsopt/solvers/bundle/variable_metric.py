@@ -61,7 +61,7 @@ class VariableMetricStepper(BundleStepper):
         if self._corrected is not None:
             return self._corrected
         status = self._plan()
-        return self._trial() if status is Status.RUNNING else status
+        return self._trial(self._direction) if status is Status.RUNNING else status
 
     def tell(self, evaluation: Evaluation) -> None:
         centre, penalty, predicted = self.centre, self._penalty, self._step.decrease
@@ -172,10 +172,10 @@ class VariableMetricStepper(BundleStepper):
             if self._finder.clips or self._bundle.cuts_in_use(terms) > terms + 2:
                 smoothness.refute()
                 return None
-        change = smoothness.observe(self.centre, trial, multipliers)
+        old, new = smoothness.observe(self.centre, trial, multipliers)
         if not smoothness.holds:  # steps that jam among kinks look smooth as they shrink
             self._step_size = max(self._step_size, self._kinked_step_size)
-        return change if smoothness.holds and self.iterations > _EQUILIBRATION else None
+        return new - old if smoothness.holds and self.iterations > _EQUILIBRATION else None
 
     def _learn_from_curvature(self, trial: Evaluation, change: Array) -> None:
         step, bundle = self._step, self._bundle
@@ -241,9 +241,9 @@ class VariableMetricStepper(BundleStepper):
         if self._finder.clips and not self._memory:
             is_slow = iterations >= _CLIPPING_ITERATIONS or self._stretch.rounds > 5
             self._finder.clips = not is_slow or self._finder.clipped > _MOST_BOUND_ROWS
-        if iterations % (dimension + 50) == 0 and iterations > 3 * dimension:
+        if iterations % (dimension + 50) == 0 and iterations > 5 * dimension:
             is_crowded = np.count_nonzero(bundle.weights) > 0.6 * bundle.capacity
-            if (is_crowded and not self._memory) or iterations // (dimension + 50) % 6 == 0:
+            if is_crowded or iterations // (dimension + 50) % 8 == 0:
                 self._grow_bundle()
 
     def _grow_bundle(self) -> None:
