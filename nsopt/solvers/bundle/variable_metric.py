@@ -173,7 +173,8 @@ class VariableMetricStepper(BundleStepper):
                 smoothness.refute()
                 return None
         old, new = smoothness.observe(self.centre, trial, multipliers)
-        if not smoothness.holds:  # steps that jam among kinks look smooth as they shrink
+        # Steps that jam among kinks look smooth as they shrink, and only a full metric recovers.
+        if self._memory and not smoothness.holds:
             self._step_size = max(self._step_size, self._kinked_step_size)
         return new - old if smoothness.holds and self.iterations > _EQUILIBRATION else None
 
