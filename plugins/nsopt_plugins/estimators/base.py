@@ -170,7 +170,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
             and (X.dtype, X.shape[1:]) == (np.float64, (getattr(self, "n_features_in_", None),))
             and X.flags.c_contiguous
             and not hasattr(self, "feature_names_in_")
-            and 0 < np.vdot(X, X) < np.inf
+            and 0 < float(np.vdot(X, X)) < np.inf
         )
 
     def _record(self, fit: Fit) -> None:
