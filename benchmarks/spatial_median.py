@@ -4,7 +4,7 @@
 
 The peers all run Weiszfeld's iteration from the mean. Each is given exactly as many iterations as
 that needs to come within 1e-10 of the spread, up to a limit; where the limit binds, the ratio is a
-lower bound. geomad runs at its defaults. Peers that are not installed are left out.
+lower bound. geomad runs at its defaults. Packages that are not installed are left out.
 """
 
 import argparse

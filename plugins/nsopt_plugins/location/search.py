@@ -111,8 +111,9 @@ def advance(search: Search, totals: Totals) -> bool:
     is_close = error <= progress.tolerance * spread and length <= 0.1 * totals.nearest
     # Long sums round by more than `noise`. The search then swings to and fro just above it.
     excess = max(2 * along / (sqrt(bend) + 1e-200), across) / noise
-    progress.swings *= excess < 1e6
-    if reliable and (is_close or excess <= max(1, progress.swings * progress.swings // 4)):
+    if not excess < 1e6:
+        progress.swings = 0
+    if reliable and (is_close or excess <= max(1.0, 0.25 * progress.swings * progress.swings)):
         if is_close:
             combine(offset, 1.0, offset, 1.0, search.step)
         if (radius if is_close else distance) <= 2 * progress.tolerance * spread:
