@@ -130,10 +130,12 @@ class _Path:
         newton, damping = self.newton, self.newton.system.damping
         if step.decrement <= max(_CENTRED * step.gap, step.noise):
             return True
+        if self._is_last:
+            return step.decrement <= tol / 1000 * step.value
         if not step.gap:  # damping hides what is left to gain in the flattest directions
             return step.decrement * max(damping / _UNDAMPED, 1) <= tol / 100 * step.value
         # The decrement tells of the step's start. A pure Newton step may well have ended nearer.
-        return step.is_pure and not self._is_last and newton.misprediction(self._width) < step.gap
+        return step.is_pure and newton.misprediction(self._width) < step.gap
 
     def _widen(self) -> None:
         """Where a step gains more than the smoothing costs, the width fell too soon."""
@@ -151,6 +153,8 @@ class _Path:
         )
         problem, local = self.newton.problem, self.newton.local
         rounding = 1e-14 * problem.output_size(local, self.newton.x, self._origin)
-        least = max(problem.typical_size(local.residuals) * tol / 100, rounding)
+        # With many rows to a variable, few lie on kinks, and a wider smoothing is as exact.
+        share = min(max(len(problem.weights) / problem.dimension / 500, 0.01), 1)
+        least = max(problem.typical_size(local.residuals) * tol * share, rounding)
         self._width, self._steps = max(self._narrowing * self._width, least), 0
         self._is_last = self._width <= least
