@@ -5,7 +5,6 @@ slopes differ from side to side, and any mix of the gradients around the point i
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -249,7 +248,7 @@ class _Probe:
     def _answer(self, point: Array) -> tuple[float, Array | None]:
         """The value and the subgradient, or NaN and None outside the function's domain."""
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 value, subgradient = self.oracle(np.array(point))[:2]
         except (ArithmeticError, ValueError):
             return math.nan, None

@@ -1,5 +1,6 @@
 """The scaled subproblem, solved through cvxpy: compiled once, then re-solved with new data."""
 
+import threading
 import warnings
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from nsopt.subproblem.model import Model
 from nsopt.validation import Array, unknown_name
+
+# The warning filters are global, and threads that overlap would leave them changed for good.
+_FILTERS = threading.Lock()
 
 
 class CvxpyBackend:
@@ -71,7 +75,7 @@ def solve_quietly(problem: Any, solver: str, **options: Any) -> bool:
     """Whether there is an answer. Callers check it, so cvxpy's doubts about it are not shown."""
     cp = load_cvxpy()
     try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with _FILTERS, warnings.catch_warnings(action="ignore", category=UserWarning):
             problem.solve(solver=solver, warm_start=False, **options)
     except cp.SolverError:
         return False

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -324,6 +325,16 @@ def test_runs_in_threads_do_not_disturb_each_other():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: nsopt.solve(problem).x.tolist(), range(4)))
     assert results == [nsopt.solve(problem).x.tolist()] * 4
+
+
+def test_cvxpy_runs_in_threads_leave_the_warning_filters_alone():
+    def run(_):
+        return nsopt.minimize(kinked, START, jac=True, method="proximity-bundle").fun
+
+    expected, filters = run(0), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(run, range(8))) == [expected] * 8
+    assert warnings.filters == filters
 
 
 def test_progress_is_opt_in_and_goes_to_standard_error(capsys):

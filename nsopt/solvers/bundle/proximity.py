@@ -24,6 +24,7 @@ from nsopt.solvers.stopping import certified_radius, certify_cut
 from nsopt.validation import Array
 
 _USABLE = 0.5  # the largest inexactness of a subproblem's answer that is worth a trial
+_MOST_FAILURES = 50
 
 
 class ProximityStepper(BundleStepper):
@@ -38,7 +39,7 @@ class ProximityStepper(BundleStepper):
         self._certificate: Certificate | None = None
         self._fraction = 1.0  # of the step, below 1 during a line search
         self._streak = 0  # serious steps in a row if positive, null steps if negative
-        self._variation = np.inf
+        self._variation, self._failures = np.inf, 0
 
     def ask(self) -> Array | Status:
         status = self._plan() if self._fraction == 1 else Status.RUNNING
@@ -97,8 +98,9 @@ class ProximityStepper(BundleStepper):
         return True
 
     def _after_failed_subproblem(self) -> Status:
-        """A smaller step size makes the subproblem better conditioned."""
-        for _ in range(10):
+        """A smaller step size makes the subproblem better conditioned, but the run may crawl."""
+        self._failures += 1
+        for _ in range(10 if self._failures <= _MOST_FAILURES else 0):
             self._step_size /= 10
             if self._solve().inexactness <= _USABLE:
                 return Status.RUNNING

@@ -90,3 +90,10 @@ def test_false_cuts_of_a_nonconvex_function_do_not_end_a_bounded_run(name):
     x0 = problem.x0 * np.random.default_rng(0).uniform(0.9, 1.1, problem.dimension)
     result = nsopt.solve(problem, x0=x0, bounds=[(-9, 9)] * problem.dimension)
     assert error(problem, result.fun) <= 1e-6
+
+
+@pytest.mark.parametrize("seed", range(85, 95))
+def test_a_centre_just_outside_the_tolerance_does_not_stall_the_run(seed):
+    problem = nsopt.make_problem("chained-mifflin2", n=50)
+    x0 = problem.x0 * np.random.default_rng(seed).uniform(0.9, 1.1, 50)
+    assert nsopt.solve(problem, x0=x0).success

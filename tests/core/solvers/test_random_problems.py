@@ -136,3 +136,7 @@ def test_success_is_never_false(method, seed):
     if result.success or method == "auto":
         assert abs(problem.error(result)) < 1e-4
         assert result.violation < 1e-7
+
+
+def test_a_flat_minimum_that_only_null_steps_reach_is_a_success():
+    assert random_problem(1120).solve().success
