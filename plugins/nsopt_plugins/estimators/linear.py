@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, orth
+from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
@@ -154,4 +155,7 @@ def _span(rows: Array, centred: bool) -> Array:
     """Orthonormal columns that span the rows or their differences, without what rounding adds."""
     offsets = rows - centred * rows[row_norms(rows, np.inf).argmin()]
     offsets /= np.maximum(row_norms(offsets, np.inf), 1)[:, None]  # lest a far row hide the rest
-    return orth(offsets.T, rcond=1e-7)
+    # A pivoted Cholesky factor takes a tenth of the time of a singular value decomposition.
+    products = offsets @ offsets.T
+    factor, pivots, rank, _ = dpstrf(products, tol=1e-12 * products.max(), lower=True)
+    return solve_triangular(factor[:rank, :rank], offsets[pivots[:rank] - 1], lower=True).T
