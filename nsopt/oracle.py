@@ -123,6 +123,9 @@ def calling_all(
     oracles: Sequence[Oracle], n_jobs: int | None
 ) -> Iterator[Callable[[Array], list[Sequence[Any]]]]:
     """Yields a function that calls every oracle at a point, on workers that last the whole run."""
+    if n_jobs is None:  # joblib's own loop costs more than a cheap term
+        yield lambda x: [oracle(x.copy()) for oracle in oracles]
+        return
     from joblib import Parallel, delayed
 
     with Parallel(n_jobs=n_jobs) as parallel:

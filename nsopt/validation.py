@@ -14,6 +14,8 @@ EPSILON = float(np.finfo(float).eps)
 
 def real_array(name: str, values: ArrayLike) -> Array:
     """A float64 copy in C order, so that neither side can change the other's data."""
+    if isinstance(values, float) or (type(values) is np.ndarray and values.dtype.kind == "f"):
+        return np.array(values, float, order="C")  # the checks cost more than a small function
     values = detached(values)
     try:
         if np.iscomplexobj(values):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, issparse, vstack
 
 from nsopt.constraints.collection import Constraints
 from nsopt.constraints.conic import Conic
@@ -31,7 +31,7 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
     size = len(box[0])
     found = Constraints(settings.constraint_tol)
     conic: list[Any] = []
-    matrices, limits = [csr_array((0, size))], [box]
+    matrices, limits = [np.empty((0, size))], [box]
     for index, given in enumerate(constraints):
         name = f"constraints[{index}]"
         if isinstance(given, LinearConstraint):
@@ -52,7 +52,9 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
             )
     lower, upper = map(np.concatenate, zip(*limits, strict=True))
     if len(lower) > size or np.isfinite([lower, upper]).any():
-        found.region = Region(csr_array(vstack(matrices)), lower, upper)
+        is_sparse = any(map(issparse, matrices))
+        rows = vstack(list(map(csr_array, matrices))) if is_sparse else np.vstack(matrices)
+        found.region = Region(rows, lower, upper)
     if conic or convex_term is not None:
         found.conic = Conic(conic, convex_term, shape, sign)
     return found
@@ -92,12 +94,13 @@ def _read_limits(
     return limits[0], limits[1]
 
 
-def _read_matrix(name: str, matrix: Any, size: int) -> csr_array:
-    rows: csr_array = csr_array(matrix, dtype=np.float64, copy=True)
-    rows.sum_duplicates()
+def _read_matrix(name: str, matrix: Any, size: int) -> Any:
+    """A copy, in CSR form if it is sparse or else large and mostly zeros."""
+    is_sparse = issparse(matrix) or 5 * np.count_nonzero(matrix) + 10_000 < np.size(matrix)
+    rows: Any = csr_array(matrix, dtype=float, copy=True) if is_sparse else real_array(name, matrix)
     if rows.shape[1:] != (size,):
         raise ValueError(f"The matrix of {name} has shape {rows.shape}, but x has {size} entries")
-    if not np.isfinite(rows.data).all():
+    if not np.isfinite(rows.data if is_sparse else rows).all():
         raise ValueError(f"The matrix of {name} must be finite")
     return rows
 

@@ -1,8 +1,10 @@
 """The polyhedron of the bounds and linear constraints, which trial points never leave."""
 
+from typing import Any
+
 import daqp
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
@@ -14,14 +16,15 @@ _DAQP_EQUALITY = 5
 class Region:
     """`lower <= levels(x) <= upper`, where the levels are x itself and then `matrix @ x`.
 
-    The matrix's rows are kept at unit length, so that every level is a distance.
+    The matrix is dense or sparse. Its rows are kept at unit length, so every level is a distance.
     """
 
-    def __init__(self, matrix: csr_array, lower: Array, upper: Array) -> None:
+    def __init__(self, matrix: Any, lower: Array, upper: Array) -> None:
         self.dimension = matrix.shape[1]
         lengths = np.sqrt((matrix * matrix).sum(axis=1))
         self.lengths = np.concatenate([np.ones(self.dimension), np.where(lengths > 0, lengths, 1)])
-        self.matrix = csr_array(matrix / self.lengths[self.dimension :, None])
+        matrix = matrix / self.lengths[self.dimension :, None]
+        self.matrix: Any = csr_array(matrix) if issparse(matrix) else matrix
         self._magnitudes = abs(self.matrix)
         self.lower, self.upper = lower / self.lengths, upper / self.lengths
         self.bounds = self.lower[: self.dimension], self.upper[: self.dimension]
@@ -33,20 +36,15 @@ class Region:
 
     def normal(self, index: int) -> Array:
         """The gradient of one level."""
-        normal = np.zeros(self.dimension)
-        if index < self.dimension:
-            normal[index] = 1
-        else:
-            row = slice(*self.matrix.indptr[index - self.dimension :][:2])
-            normal[self.matrix.indices[row]] = self.matrix.data[row]
-        return normal
+        if index >= self.dimension:
+            return _dense(self.matrix[[index - self.dimension]]).ravel()
+        return np.eye(1, self.dimension, index).ravel()
 
     def overshoots(self, x: Array) -> Array:
         """By how much each level is above its range, or below it if negative, beyond rounding."""
         levels = self.levels(x)
-        overshoots: Array = levels - np.clip(levels, self.lower, self.upper)
-        if self.has_rows:
-            rows = overshoots[self.dimension :]
+        overshoots: Array = levels - levels.clip(self.lower, self.upper)
+        if self.has_rows and (rows := overshoots[self.dimension :]).any():
             rounding = _ROUNDING * (self._magnitudes @ np.abs(x) + 1e-4 * np.abs(x).max())
             rows[np.abs(rows) <= rounding] = 0
         return overshoots
@@ -54,13 +52,11 @@ class Region:
     def violation(self, x: Array) -> float:
         """The largest breach, in the units in which the constraints were given."""
         levels = self.levels(x)
-        return float(
-            (self.lengths * np.abs(levels - np.clip(levels, self.lower, self.upper))).max()
-        )
+        return float((self.lengths * np.abs(levels - levels.clip(self.lower, self.upper))).max())
 
     def restore(self, x: Array) -> Array | None:
         """Mend the small breaches of a nearly feasible point. None if that fails."""
-        x = np.clip(x, *self.bounds)
+        x = x.clip(*self.bounds)
         if not self.has_rows:
             return x
         size, held = self.dimension, self.lower == self.upper
@@ -71,10 +67,10 @@ class Region:
             held |= overshoots != 0
             rows: Indices = np.flatnonzero(held[size:])
             free = np.flatnonzero(~held[:size])
-            system = np.asarray(self.matrix[rows][:, free].toarray(), float)
+            system = _dense(self.matrix[rows][:, free])
             x[free] -= np.linalg.lstsq(system, overshoots[size:][rows])[0]
             held[:size] |= (x < self.bounds[0]) | (x > self.bounds[1])
-            x = np.clip(x, *self.bounds)
+            x = x.clip(*self.bounds)
         return None
 
     def project(self, x: Array) -> Array | None:
@@ -84,10 +80,15 @@ class Region:
         step, _, flag, _ = daqp.solve(
             np.eye(self.dimension),
             np.zeros(self.dimension),
-            self.matrix.toarray(),
+            _dense(self.matrix),
             np.minimum((self.upper - levels) / scale, 1e30),
             np.maximum((self.lower - levels) / scale, -1e30),
             np.where(self.lower == self.upper, _DAQP_EQUALITY, 0).astype(np.intc),
             primal_tol=1e-11,
         )
         return self.restore(x + scale * step) if flag == 1 else None
+
+
+def _dense(matrix: Any) -> Array:
+    dense: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return dense

@@ -91,18 +91,13 @@ class BFGSStepper(Descent):
     def _certify(self) -> Certificate:
         task, centre = self._task, self.centre
         radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre)
-        near = [centre, *(cut for cut in self._recent if np.linalg.norm(cut.x - centre.x) < radius)]
-        errors = [
-            centre.value - cut.value + cut.gap - cut.subgradient @ (centre.x - cut.x)
-            for cut in near
-        ]
-        model = Model(
-            np.array([cut.subgradient for cut in near]),
-            np.abs(errors),
-            np.zeros(len(near), np.int64),
-            1,
-            np.eye(1, len(near))[0],
-        )
+        cuts = [centre, *self._recent]
+        offsets = centre.x - np.array([cut.x for cut in cuts])
+        near = np.flatnonzero(np.linalg.norm(offsets, axis=1) < radius).tolist()
+        slopes = np.array([cuts[index].subgradient for index in near])
+        levels = np.array([cuts[index].value - cuts[index].gap for index in near])
+        errors = np.abs(centre.value - levels - np.vecdot(slopes, offsets[near]))
+        model = Model(slopes, errors, np.zeros(len(near), np.int64), 1, np.eye(1, len(near))[0])
         step = SubproblemSolver("active-set").solve(model, radius**2 / tolerance, tolerance)
         return certify_cut(task, centre, step.subgradient, step.error)
 
