@@ -4,7 +4,6 @@ from typing import Any
 
 import daqp
 import numpy as np
-from scipy.sparse import csr_array, issparse
 
 from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
@@ -24,7 +23,7 @@ class Region:
         lengths = np.sqrt((matrix * matrix).sum(axis=1))
         self.lengths = np.concatenate([np.ones(self.dimension), np.where(lengths > 0, lengths, 1)])
         matrix = matrix / self.lengths[self.dimension :, None]
-        self.matrix: Any = csr_array(matrix) if issparse(matrix) else matrix
+        self.matrix: Any = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         self._magnitudes = abs(self.matrix)
         self.lower, self.upper = lower / self.lengths, upper / self.lengths
         self.bounds = self.lower[: self.dimension], self.upper[: self.dimension]
