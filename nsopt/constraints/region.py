@@ -4,11 +4,14 @@ from typing import Any
 
 import daqp
 import numpy as np
+from scipy.sparse import eye_array
+from scipy.sparse.linalg import spsolve
 
 from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
 
 _ROUNDING = 1e-14
+_RIDGE = 1e-14
 _DAQP_EQUALITY = 5
 
 
@@ -59,15 +62,18 @@ class Region:
         if not self.has_rows:
             return x
         size, held = self.dimension, self.lower == self.upper
-        for _ in range(30):
+        for attempt in range(30):
             overshoots = self.overshoots(x)
             if not overshoots.any():
                 return x
             held |= overshoots != 0
+            if attempt:  # mending one level has broken others, so keep those that are as near
+                levels = self.levels(x)[size:]
+                slacks = np.minimum(levels - self.lower[size:], self.upper[size:] - levels)
+                held[size:] |= slacks < 10 * np.abs(overshoots).max()
             rows: Indices = np.flatnonzero(held[size:])
             free = np.flatnonzero(~held[:size])
-            system = _dense(self.matrix[rows][:, free])
-            x[free] -= np.linalg.lstsq(system, overshoots[size:][rows])[0]
+            x[free] -= _shortest_solution(self.matrix[rows][:, free], overshoots[size:][rows])
             held[:size] |= (x < self.bounds[0]) | (x > self.bounds[1])
             x = x.clip(*self.bounds)
         return None
@@ -86,6 +92,17 @@ class Region:
             primal_tol=1e-11,
         )
         return self.restore(x + scale * step) if flag == 1 else None
+
+
+def _shortest_solution(matrix: Any, targets: Array) -> Array:
+    """To a few digits, which is enough for mending. The rows may depend on each other."""
+    gram, count = matrix @ matrix.T, len(targets)
+    if isinstance(gram, np.ndarray):
+        factors = np.linalg.solve(gram + _RIDGE * np.eye(count), targets)
+    else:
+        factors = spsolve(gram + _RIDGE * eye_array(count), targets)
+    solution: Array = factors @ matrix
+    return solution
 
 
 def _dense(matrix: Any) -> Array:

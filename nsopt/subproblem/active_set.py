@@ -14,6 +14,7 @@ from nsopt.validation import Array
 
 _RIDGE = 1e-15  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
+_GRAM_ERROR = 1e-13  # after many updates
 #: For a literal 0, numba would compile every function that it is passed to a second time.
 ZERO: int = np.int64(0)  # type: ignore[assignment]
 FAST = {"reassoc", "contract"}
@@ -121,19 +122,23 @@ def solve_dual(
                 return True
             continue
 
-        value = 0.0
+        value = miss = 0.0
         levels[:] = 0.0
         for row in range(rows):
             slopes[row] = dot(gram[row], weights, rows) + errors[row] / step_size
             value += weights[row] * slopes[row]
             if component[row] != FREE:
                 levels[component[row]] += weights[row] * slopes[row]
+            elif weights[row] > 0:
+                miss = max(miss, abs(slopes[row]) / lengths[row])
         entering, steepest = ZERO - 1, 0.0
         for row in range(rows):
             excess = slopes[row] - (0.0 if component[row] == FREE else levels[component[row]])
             slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))
             if component[row] != FREE:
                 slack += 1e-6 * max(value, 0.0) / count
+            else:  # or the other side of an equality would enter, and both weights run away
+                slack += (10 * miss + _GRAM_ERROR * spread) * lengths[row]
             if (
                 weights[row] == 0
                 and excess < -slack

@@ -43,6 +43,8 @@ def _scaled_step(
 ) -> Step:
     """A library's answer to the subproblem in units in which the decrease is about 1."""
     weights, slopes, basis = model.weights.copy(), model.subgradients, None
+    if not weights.max() < 1e100:  # a back end that failed may have left anything
+        weights = model.feasible_weights(1.0 * (model.components != FREE))
     best = checked_step(model, step_size, -step_size * (weights @ slopes), weights)
     if best.inexactness <= 1e-9:
         return best
@@ -57,7 +59,10 @@ def _scaled_step(
         # Cuts are measured in units of the decrease, and constraints in those of length.
         units = np.where((model.components == FREE) & (norms > 0), length * norms, unit)
         scaled = slopes * (length / units[:, None])
-        answer = backend.solve(replace(model, subgradients=scaled, errors=model.errors / units))
+        errors = model.errors / units
+        if not (np.isfinite(scaled).all() and np.isfinite(errors).all()):
+            break
+        answer = backend.solve(replace(model, subgradients=scaled, errors=errors))
         if answer is None or not np.isfinite(np.concatenate(answer)).all():
             break
         direction = length * (answer[0] if basis is None else basis @ answer[0])

@@ -52,6 +52,10 @@ class Bundle:
         kernels.measure_localities(self._facts, distance_weight, drift_weight, self._model.errors)
         return self._model
 
+    def cut_weights(self) -> Array:
+        """The weights, with 0 for the linear constraints."""
+        return np.where(self.components == FREE, 0.0, self.weights)
+
     def cuts_in_use(self, terms: int) -> int:
         """How many cuts of the first components, the function's terms, have weight."""
         return kernels.count_in_use(self.weights, self.components, terms)

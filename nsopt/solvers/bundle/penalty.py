@@ -96,7 +96,7 @@ class Penalty:
     def gain(self, direction: Array, localities: Array) -> float:
         """How far the penalty's model falls along `direction`."""
         rows = self._bundle.components == self._component
-        return -float(np.max(self._bundle.subgradients[rows] @ direction - localities[rows]))
+        return -float((self._bundle.subgradients @ direction - localities)[rows].max())
 
     def steer(self, gain: float, decrease: float, may_lower: bool) -> bool:
         """Double or halve the weight if the last subproblem calls for it, and say if it did."""

@@ -23,6 +23,7 @@ class Stretch:
         is_on: Whether the steps are stretched.
         value: The centre's value when they began to be.
         rounds: How often a stretched step has proved too short since the value last fell.
+        failures: How often a deadline has passed since then.
         aim: The share of the tolerance that the prediction must be within.
     """
 
@@ -30,7 +31,7 @@ class Stretch:
         self.largest_step_size = self._ordinary = step_size
         self.is_on, self.value, self.rounds, self.aim = False, math.inf, 0, 1.0
         self._goal = self._deadline = math.inf
-        self._failures = 0
+        self.failures = 0
 
     def begin(self, value: float, tolerance: float, step_size: float, iterations: int) -> None:
         """Begin, or begin anew if the value has fallen since."""
@@ -39,19 +40,20 @@ class Stretch:
         if has_fallen or not self.is_on:
             self.is_on, self.value, self.aim, self._ordinary = True, value, 1.0, step_size
             self._goal = _FACTOR * self.largest_step_size
-            self._deadline = iterations + (20 + iterations // 20) * 2**self._failures
+            self._set_deadline(iterations)
 
     def is_overdue(self, iterations: int) -> bool:
-        return self.is_on and iterations > self._deadline
+        return iterations > self._deadline
 
-    def end(self, value: float, tolerance: float, step_size: float) -> float:
-        """Returns the step size to go on with."""
+    def end(self, value: float, tolerance: float, step_size: float, iterations: int) -> float:
+        """Go back to ordinary steps. Returns the step size to go on with."""
         self.is_on = False
         if abs(self.value - value) > 10 * tolerance:  # the ordinary steps had been too short
-            self.rounds = 0
+            self.rounds, self.failures, self.aim, self._deadline = 0, 0, 1.0, math.inf
             return step_size
-        self._failures += 1
-        self.aim = 0.25**self._failures
+        self.failures += 1
+        self.aim = 0.25**self.failures
+        self._set_deadline(iterations)
         return min(step_size, self._ordinary)
 
     def is_enough(self, step_size: float, gross: float, tolerance: float) -> bool:
@@ -63,3 +65,6 @@ class Stretch:
         """The most that the model could predict at the stretched step size."""
         factor = _FACTOR * max(self.largest_step_size / step_size, 1)
         return step.error + factor * (step.decrease - step.error)
+
+    def _set_deadline(self, iterations: int) -> None:
+        self._deadline = iterations + (20 + iterations // 20) * 2**self.failures

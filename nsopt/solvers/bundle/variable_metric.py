@@ -19,7 +19,6 @@ from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.bundle.stretch import Stretch
 from nsopt.solvers.methods import Auto
 from nsopt.solvers.stopping import certify_cut
-from nsopt.subproblem import FREE
 from nsopt.validation import Array
 
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
@@ -29,7 +28,7 @@ _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
 _MOST_BOUND_ROWS = 800  # the metric needs a row for each active bound, at a cubic cost
-_MOST_ROUNDS = 30
+_MOST_ROUNDS, _MOST_FAILURES = 30, 5
 _LONG_RUN_GROWTH = 0.5
 
 
@@ -48,6 +47,8 @@ class VariableMetricStepper(BundleStepper):
         self._trusts_cuts = bool(structured) and start.excesses is None
         self._needs_probation, self._probation = not self._recovers, 0
         capacity = self._full_size if structured or options.bundle_size else small
+        if self._memory and not (self._recovers or len(start.parts) > 1 or options.bundle_size):
+            capacity = small + Penalty.room(start)
         super().__init__(task, capacity, options.backend, memory=self._memory)
         self._long_run = min(3 * dimension + 20, 300 if structured or self._memory else math.inf)
         self._first_subgradients = [start.subgradient]
@@ -114,7 +115,9 @@ class VariableMetricStepper(BundleStepper):
             if step.decrease > stretch.aim * tolerance:
                 if not stretch.is_overdue(self.iterations):
                     return Status.RUNNING
-                self._step_size = stretch.end(value, tolerance, self._step_size)
+                self._step_size = stretch.end(value, tolerance, self._step_size, self.iterations)
+                if stretch.failures > _MOST_FAILURES:
+                    break
                 continue
             stretch.begin(value, tolerance, self._step_size, self.iterations)
             # Twenty stretches that call for no trial mean that the aggregate is 0.
@@ -149,7 +152,7 @@ class VariableMetricStepper(BundleStepper):
     def _is_stretched_enough(self) -> bool:
         if not self.centre.subgradient.any():
             return True
-        gross = float(self._bundle.weights @ np.linalg.norm(self._bundle.scaled, axis=1))
+        gross = float(self._bundle.cut_weights() @ np.linalg.norm(self._bundle.scaled, axis=1))
         return self._stretch.is_enough(self._step_size, gross, self._tolerance)
 
     def _lacks_plain_certificate(self) -> bool:
@@ -195,7 +198,7 @@ class VariableMetricStepper(BundleStepper):
         # With constraints, the metric learns from the Lagrangian's subgradients.
         aggregate = step.subgradient
         if self._task.constraints:
-            aggregate = (bundle.weights * (bundle.components != FREE)) @ bundle.scaled
+            aggregate = bundle.cut_weights() @ bundle.scaled
         outcome = self._absorb(trial, step.decrease)
         if not outcome.informative:
             self._step_size /= 4
