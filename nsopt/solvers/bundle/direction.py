@@ -32,7 +32,9 @@ class DirectionFinder:
         self._conic = None
         if constraints and constraints.conic:
             self._conic = ConicSubproblem(cvxpy_solver, bundle.capacity, constraints.conic, region)
-        self.clips = bool(region and region.has_bounds and region.dimension > FEW_VARIABLES)
+        # Beside many linear constraints, clipping makes the subproblem degenerate and saves little.
+        few = FEW_VARIABLES + min(2 * region.matrix.shape[0], FEW_VARIABLES) if region else 0
+        self.clips = bool(region and region.has_bounds and region.dimension > few)
         self._last: Step | None = None
 
     @property

@@ -38,18 +38,13 @@ class VariableMetricStepper(BundleStepper):
         self._memory = _MEMORY if dimension > _LARGEST_DENSE else None
         self._drift_weight = _LIMITED_DRIFT_WEIGHT if self._memory else _DRIFT_WEIGHT
         self._recovers = start.parts[0].payload is not None
-        # A full bundle holds as many cuts as can meet in a kink, within limits of time and memory.
-        full = min(2 * dimension, 1000, 20 + 4_000_000 // dimension) + 30 * len(start.parts)
-        self._full_size = options.bundle_size or full + Penalty.room(start)
-        small = min(20 if self._memory else 40 + dimension // 20, 2 * dimension + 10)
         structured = task.constraints or len(start.parts) > 1 or self._recovers
         # A full bundle ends a polyhedral run early, if its old cuts are trusted.
         self._trusts_cuts = bool(structured) and start.excesses is None
         self._needs_probation, self._probation = not self._recovers, 0
-        capacity = self._full_size if structured or options.bundle_size else small
-        if self._memory and not (self._recovers or len(start.parts) > 1 or options.bundle_size):
-            capacity = small + Penalty.room(start)
-        super().__init__(task, capacity, options.backend, memory=self._memory)
+        given = options.bundle_size
+        first, self._full_size = (given, given) if given else _bundle_sizes(task)
+        super().__init__(task, first, options.backend, memory=self._memory)
         self._long_run = min(3 * dimension + 20, 300 if structured or self._memory else math.inf)
         self._first_subgradients = [start.subgradient]
         self._stretch, self._smoothness = Stretch(self._step_size), Smoothness()
@@ -261,3 +256,16 @@ class VariableMetricStepper(BundleStepper):
             slope = diagonal * self.centre.subgradient
             self._step_size = self._kinked_step_size = self._step.decrease / float(slope @ slope)
             self._stretch.largest_step_size = self._step_size
+
+
+def _bundle_sizes(task: Task) -> tuple[int, int]:
+    """How many cuts to keep at first, and at most."""
+    start, dimension = task.start, task.start.x.size
+    terms, room = len(start.parts), Penalty.room(start)
+    # A full bundle holds as many cuts as can meet in a kink, within limits of time and memory.
+    full = min(2 * dimension, 1000, 20 + 4_000_000 // dimension) + 30 * terms + room
+    if terms > 1 or start.parts[0].payload is not None:
+        return full, full
+    if dimension > _LARGEST_DENSE:
+        return 20 + room, min(full, 450 + room)
+    return full if task.constraints else min(40 + dimension // 20, 2 * dimension + 10), full
