@@ -51,14 +51,14 @@ class Oracle:
             return self.vector_answer(x)
         raw = self.fun(x.copy(), *self.args)
         value = read_value(raw)
-        precision = EPSILON if isinstance(raw, float) else precision_of(raw)
-        typed = value if precision == EPSILON else np.float32(value)  # which tells the solver
         if not np.isfinite(value):  # outside its domain a jac may raise, and is not needed
             return value, None
+        # A copy, of a type that tells the solver how exact it is.
+        raw = value if isinstance(raw, float) or precision_of(raw) == EPSILON else np.float32(value)
         if callable(self.jac):
-            return typed, self.jac(x, *self.args)
+            return raw, self.jac(x, *self.args)
         is_first = not self._widening
-        self._widening = self._widening or (1e4 if precision > EPSILON else 1.0)
+        self._widening = self._widening or _widening_for(raw)
         slopes = self._differences(x, np.array([value]), self._widening)[0]
         # Zeros at the start would pass for a minimum, but may be the rounding of a large value.
         for widening in (1e3, 1e6) if is_first and not slopes.any() else ():
@@ -66,7 +66,7 @@ class Oracle:
             if (slopes := self._differences(x, np.array([value]), widening)[0]).any():
                 self._widening = widening
                 break
-        return typed, slopes
+        return raw, slopes
 
     def vector_answer(self, x: Array) -> Sequence[Any]:
         """The values and the Jacobian of a function that may have several values."""
@@ -77,18 +77,19 @@ class Oracle:
                     f"With jac=True, fun must return (value, subgradient), not {answer!r:.80}"
                 )
             return answer
-        values = self._values(x.copy())
+        raw = self.fun(x.copy(), *self.args)
+        values = real_array("The function's value", raw).ravel()
         if not np.isfinite(values).all():
             return values, None
-        return values, self.jac(x, *self.args) if callable(self.jac) else self._differences(
-            x, values
-        )
+        if callable(self.jac):
+            return values, self.jac(x, *self.args)
+        return values, self._differences(x, values, _widening_for(raw))
 
     def _values(self, x: Array) -> Array:
         return real_array("The function's value", self.fun(x, *self.args)).ravel()
 
     @np.errstate(invalid="ignore", over="ignore")  # the solver steps back from what they give
-    def _differences(self, x: Array, values: Array, widening: float = 1.0) -> Array:
+    def _differences(self, x: Array, values: Array, widening: float) -> Array:
         """scipy's steps, turned or shortened where a bound is in the way."""
         flat = x.ravel()
         lower, upper = self.bounds or np.outer([-np.inf, np.inf], np.ones(x.size))
@@ -130,6 +131,10 @@ def calling_all(
 
     with Parallel(n_jobs=n_jobs) as parallel:
         yield lambda x: parallel(delayed(oracle)(x.copy()) for oracle in oracles)
+
+
+def _widening_for(values: Any) -> float:
+    return 1e4 if precision_of(values) > EPSILON else 1.0
 
 
 def read_slopes(name: str, slopes: Any) -> Array:

@@ -23,7 +23,7 @@ def real_array(name: str, values: ArrayLike) -> Array:
         if np.ma.is_masked(values):
             raise ValueError("some entries are masked")
         return np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:  # PyTorch raises the first
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import daqp
 import numpy as np
+from scipy.linalg import lstsq
 from scipy.sparse import eye_array
 from scipy.sparse.linalg import spsolve
 
@@ -12,6 +13,7 @@ from nsopt.validation import Array
 
 _ROUNDING = 1e-14
 _RIDGE = 1e-14
+_LARGE_SYSTEM = 20_000  # entries
 _DAQP_EQUALITY = 5
 
 
@@ -95,14 +97,12 @@ class Region:
 
 
 def _shortest_solution(matrix: Any, targets: Array) -> Array:
-    """To a few digits, which is enough for mending. The rows may depend on each other."""
-    gram, count = matrix @ matrix.T, len(targets)
-    if isinstance(gram, np.ndarray):
-        factors = np.linalg.solve(gram + _RIDGE * np.eye(count), targets)
-    else:
-        factors = spsolve(gram + _RIDGE * eye_array(count), targets)
-    solution: Array = factors @ matrix
-    return solution
+    """In the least-squares sense, since the rows may depend on each other."""
+    if isinstance(matrix, np.ndarray) or np.prod(matrix.shape) < _LARGE_SYSTEM:
+        return np.asarray(lstsq(_dense(matrix), targets, 1e-14, lapack_driver="gelsy")[0], float)
+    # The normal equations keep a large system sparse, and a few digits are enough for mending.
+    gram = matrix @ matrix.T + _RIDGE * eye_array(len(targets))
+    return np.asarray(spsolve(gram, targets) @ matrix, float)
 
 
 def _dense(matrix: Any) -> Array:

@@ -1,7 +1,7 @@
 """Tries the variables in which every subgradient so far was 0, before a run claims a minimum.
 
 No step ever moves them, so no value can contradict those zeros. Yet they are what a forgotten or
-detached variable gives, and also a symmetric start on a ridge. Two calls tell.
+detached variable gives, and also a symmetric start on a ridge. A few calls tell.
 """
 
 from collections.abc import Callable
@@ -19,13 +19,19 @@ class BlindSpots(Relay):
     def __init__(self, task: Task, begin: Callable[[Task], Descent]) -> None:
         super().__init__(task, begin)
         self._unseen = np.flatnonzero(task.start.subgradient == 0)
-        self._sides = [-1, 1]
+        self._probed = self._unseen[:0]
+        self._probes: list[Array] = []
         self._is_refuted = False
 
     def ask(self) -> Array | Status:
         answer = Status.INCONSISTENT if self._is_refuted else self._stepper.ask()
-        while answer is Status.CONVERGED and self._unseen.size and self._sides:
-            if (probe := self._interject(self._probe(self._sides.pop()))) is not None:
+        if answer is not Status.CONVERGED:
+            return answer
+        # A variable that is rightly at its kink can hide another's fall, so try the rest alone.
+        if not self._probes and self._unseen.size not in (0, self._probed.size):
+            self._probed, self._probes = self._unseen, self._plan_probes()
+        while self._probes:
+            if (probe := self._interject(self._probes.pop())) is not None:
                 return probe
         return answer
 
@@ -34,12 +40,15 @@ class BlindSpots(Relay):
         if self._unseen.size:
             self._unseen = self._unseen[evaluation.subgradient[self._unseen] == 0]
 
-    def _probe(self, side: int) -> Array:
-        x, unseen = self.centre.x.copy(), self._unseen
-        lengths, usual = np.abs(x[unseen]) / 100, certified_radius(self._task, x)
-        lengths[lengths < 1e-6 * usual] = usual / np.sqrt(unseen.size)
-        x[unseen] += side * lengths * np.random.default_rng(0).uniform(0.5, 1, unseen.size)
-        return x
+    def _plan_probes(self) -> list[Array]:
+        """Both ways, at the run's length scale and far below, or at the variables' own."""
+        x, unseen = self.centre.x, self._unseen
+        own = np.abs(x[unseen]) / 100
+        long = np.maximum(own, certified_radius(self._task, x) / np.sqrt(unseen.size))
+        short = np.where(own > 1e-9 * long, np.minimum(own, long / 100), long / 100)
+        moves = np.zeros((4, x.size))
+        moves[:, unseen] = [-short, short, -long, long]
+        return list(x + moves * np.random.default_rng(0).uniform(0.5, 1, x.size))
 
     def _tell_own(self, evaluation: Evaluation) -> None:
         centre = self.centre
@@ -47,8 +56,8 @@ class BlindSpots(Relay):
         is_feasible = evaluation.violation <= centre.violation
         if not is_feasible or fall <= 100 * self._task.value_tolerance(centre):
             return
-        if evaluation.subgradient[self._unseen].any():
+        if evaluation.subgradient[self._probed].any():
             self._restart(evaluation)
-            self._sides = [-1, 1]
+            self._probed, self._probes = self._probed[:0], []
         else:
             self._is_refuted = True

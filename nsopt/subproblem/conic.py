@@ -9,7 +9,7 @@ from nsopt.constraints.conic import TIGHT, Conic, region_constraints
 from nsopt.constraints.region import Region
 from nsopt.subproblem import CLARABEL
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_quietly
-from nsopt.subproblem.model import Model, Step, checked_step
+from nsopt.subproblem.model import ACCURATE, Model, Step, checked_step
 from nsopt.validation import Array
 
 
@@ -27,7 +27,18 @@ class ConicSubproblem(CvxpyBackend):
         is_flat = not (model.weights @ np.abs(model.subgradients)).any()
         if is_flat and self._conic.term.is_constant() and not model.weights @ model.errors:
             return checked_step(model, step_size, 0 * centre, model.weights)
-        unit = self._unit(model, step_size, centre)
+        best = Step.none(centre.size, model.weights)
+        # The estimate misses how steep the term is, so the units given are tried too.
+        for unit in self._unit(model, step_size, centre), 1.0:
+            step = self._solve(model, step_size, centre, unit)
+            if step and step.inexactness < best.inexactness:
+                best = step
+                self._read_multipliers(unit)
+            if best.inexactness <= ACCURATE:
+                break
+        return best
+
+    def _solve(self, model: Model, step_size: float, centre: Array, unit: float) -> Step | None:
         length = np.sqrt(step_size * unit)
         scaled = replace(
             model, subgradients=model.subgradients * (length / unit), errors=model.errors / unit
@@ -37,19 +48,21 @@ class ConicSubproblem(CvxpyBackend):
             problem.param_dict[name].value = value
         options = TIGHT if self._solver.upper() == CLARABEL else {}
         if not solve_quietly(problem, self._solver, **options):
-            return Step.none(centre.size, model.weights)
+            return None
         direction = conic.flat.value - centre
         weights = model.feasible_weights(problem.constraints[0].dual_value[: len(model.errors)])
-        self.multipliers = [_times(unit, constraint.dual_value) for constraint in conic.constraints]
-        self.level_multipliers[:] = 0
-        for indices, sign, constraint in self._limits:
-            self.level_multipliers[indices] += sign * unit * constraint.dual_value
         # Optimality gives the subgradient of the term and the constraints at the trial point.
         normal = -direction / step_size - weights @ model.subgradients
         change = conic.value(centre + direction) - conic.value(centre)
         # Rounding may put the trial point just outside the term's domain; the run then steps back.
         change = change if np.isfinite(change) else float(normal @ direction)
         return checked_step(model, step_size, direction, weights, normal, change)
+
+    def _read_multipliers(self, unit: float) -> None:
+        self.multipliers = [_times(unit, each.dual_value) for each in self._conic.constraints]
+        self.level_multipliers[:] = 0
+        for indices, sign, constraint in self._limits:
+            self.level_multipliers[indices] += sign * unit * constraint.dual_value
 
     def _unit(self, model: Model, step_size: float, centre: Array) -> float:
         """The size of the values at stake, since a solver's tolerances are partly absolute."""

@@ -18,6 +18,8 @@ from nsopt.validation import Array
 
 Indices = NDArray[np.int64]
 FREE = -1
+#: The largest `inexactness` at which no other way of solving is tried.
+ACCURATE = 0.05
 
 
 @dataclass(slots=True)

@@ -8,9 +8,7 @@ from nsopt.subproblem import BACKENDS, CLARABEL
 from nsopt.subproblem.active_set import active_set_step
 from nsopt.subproblem.cvxpy_backend import CvxpyBackend
 from nsopt.subproblem.daqp_backend import DaqpBackend
-from nsopt.subproblem.model import FREE, Model, Step, checked_step
-
-_ACCURATE = 0.05
+from nsopt.subproblem.model import ACCURATE, FREE, Model, Step, checked_step
 
 
 class SubproblemSolver:
@@ -31,7 +29,7 @@ class SubproblemSolver:
                 step = active_set_step(model, step_size)
             else:
                 step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
-            if step.inexactness <= _ACCURATE:
+            if step.inexactness <= ACCURATE:
                 return step
             best = best if best and best.inexactness <= step.inexactness else step
         assert best is not None
@@ -69,6 +67,6 @@ def _scaled_step(
         weights = model.feasible_weights(answer[1] * unit / units)
         step = checked_step(model, step_size, direction, weights)
         best, unit = min(best, step, key=lambda each: each.inexactness), step.decrease
-        if best.inexactness <= _ACCURATE:
+        if best.inexactness <= ACCURATE:
             break
     return best

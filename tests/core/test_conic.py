@@ -36,3 +36,10 @@ def test_an_unbounded_problem_ends_soon():
     result = nsopt.minimize(lambda x: (-x[0], [-1, 0]), [0, 0], jac=True, constraints=cone)
     assert not result.success
     assert result.nfev < 300
+
+
+def test_a_steep_term_beside_a_function_that_is_flat_at_the_start():
+    term = -cp.sum(cp.Variable(3))
+    result = nsopt.minimize(lambda x: (x @ x, 2 * x), [1e-9, 0, 0], jac=True, convex_term=term)
+    assert result.success
+    assert result.fun == pytest.approx(-0.75)

@@ -72,3 +72,15 @@ def test_a_subgradient_may_be_sparse():
         lambda x: misfit(x)[0], np.zeros(4), jac=lambda x: csr_array(misfit(x)[1][None])
     )
     assert result.fun == pytest.approx(OPTIMUM)
+
+
+def test_differences_of_a_single_precision_constraint_are_widened():
+    disc = {"type": "ineq", "fun": lambda x: np.float32(1 - x @ x)}
+    result = nsopt.minimize(lambda x: (x.sum(), np.ones(2)), [2, 1], jac=True, constraints=disc)
+    assert result.violation <= 1e-8
+    assert result.fun == pytest.approx(-np.sqrt(2), rel=1e-3)
+
+
+def test_a_list_of_tensors_in_a_graph_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"The subgradient .* requires grad"):
+        nsopt.minimize(lambda x: (1.0, [GraphTensor(1.0)] * 2), [0, 0], jac=True)

@@ -90,6 +90,9 @@ class Penalty:
         rows, fall = self._equalities, centre.value + self.value(centre) - trial.value
         if not rows.size or fall <= wanted or trial.excesses is None or trial.normals is None:
             return None
+        pieces = self._pieces(trial)
+        if 2 * np.abs(pieces[rows]).max() <= max(pieces.max(), wanted):
+            return None
         move = np.asarray(np.linalg.lstsq(trial.normals[rows], -trial.excesses[rows])[0], float)
         return move if np.linalg.norm(move) < np.linalg.norm(trial.x - centre.x) else None
 

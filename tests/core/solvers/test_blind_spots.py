@@ -50,3 +50,22 @@ def test_an_unused_variable_keeps_its_start(method):
     result = nsopt.minimize(fun, [0.3, 7.0], jac=True, method=method)
     assert result.success
     assert result.x == pytest.approx([1, 7])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_shelf_is_tried_on_both_sides(side):
+    def fun(x):
+        value = (x[0] - 1) ** 2 + 10 * side * x[1] ** 3 + x[1] ** 4
+        return value, [2 * (x[0] - 1), 30 * side * x[1] ** 2 + 4 * x[1] ** 3]
+
+    assert nsopt.minimize(fun, [3.0, 0.0], jac=True).x == pytest.approx([1, -7.5 * side], rel=1e-3)
+
+
+@pytest.mark.parametrize("x0", [[4, 1e-4, 5], [4, 0, 3]], ids=["tiny", "beside a kink"])
+def test_a_forgotten_variable_is_not_hidden(x0):
+    weights = np.array([1, 1, 50])
+
+    def fun(x):
+        return weights @ abs(x - CENTRE), weights * np.sign(x - CENTRE) * [1, 0, 1]
+
+    assert not nsopt.minimize(fun, x0, jac=True).success
