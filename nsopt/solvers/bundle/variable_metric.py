@@ -51,7 +51,7 @@ class VariableMetricStepper(BundleStepper):
         self._kinked_step_size = self._tried_step_size = self._step_size
         self._corrected: Array | None = None
         self._settled_steps = 0
-        self._is_stretched = False
+        self._is_sure = False  # whether the last step has passed the stretch
 
     def ask(self) -> Array | Status:
         if self._corrected is not None:
@@ -87,7 +87,7 @@ class VariableMetricStepper(BundleStepper):
         step = self._step
         if step.decrease == math.inf:  # the run ended at its start
             return None
-        error = step.decrease if self._is_stretched else self._stretch.bound(step, self._step_size)
+        error = step.decrease if self._is_sure else self._stretch.bound(step, self._step_size)
         norm = float(np.linalg.norm(self._finder.aggregate()))
         return Certificate(norm, step.error, error, self._tolerance)
 
@@ -97,52 +97,57 @@ class VariableMetricStepper(BundleStepper):
 
     def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
-        stretch = self._stretch
         for attempt in range(100):
-            step, tolerance, value = self._solve(), self._tolerance, self.centre.value
-            self._is_stretched = False
-            # On a smooth function, going on is cheaper than stretching.
-            if self._smoothness.holds and not (stretch.is_on or self._penalty or self._recovers):
-                if self._is_settled():
-                    return Status.CONVERGED
-                if step.decrease > 1e-7 * tolerance:
-                    return Status.RUNNING
-            if step.decrease > stretch.aim * tolerance:
-                if not stretch.is_overdue(self.iterations):
-                    return Status.RUNNING
-                self._step_size = stretch.end(value, tolerance, self._step_size, self.iterations)
-                if stretch.failures > _MOST_FAILURES:
-                    break
-                continue
-            stretch.begin(value, tolerance, self._step_size, self.iterations)
-            # Twenty stretches that call for no trial mean that the aggregate is 0.
-            if (
-                attempt >= 20 or self._is_stretched_enough()
-            ) and not self._lacks_plain_certificate():
-                if self._trusts_cuts and self._needs_probation:
-                    self._needs_probation, self._probation = False, 5 + self.iterations // 10
-                    continue
-                self._is_stretched = True
-                if (verdict := self._at_minimum()) is not None:
-                    return verdict
-                continue
-            if not attempt:
-                stretch.rounds += 1
-                if stretch.rounds > _MOST_ROUNDS:
-                    break
-                if stretch.rounds > 4:  # too few cuts cannot cancel
-                    self._grow_bundle()
-            self._step_size *= 10
+            step, self._is_sure = self._solve(), False
+            verdict = self._judge_smooth() if self._smoothness.holds else None
+            if verdict is None:
+                is_short = step.decrease <= self._stretch.aim * self._tolerance
+                verdict = self._judge_short(attempt) if is_short else self._judge_long()
+            if verdict is not None:
+                return verdict
         return Status.STALLED
 
-    def _is_settled(self) -> bool:
-        """Whether the gradient alone, with no cuts that may be false, has shown a minimum."""
-        terms = len(self.centre.parts)
-        return (
+    def _judge_smooth(self) -> Status | None:
+        """On a smooth function, going on is cheaper than stretching."""
+        if self._stretch.is_on or self._penalty or self._recovers:
+            return None
+        step, terms = self._step, len(self.centre.parts)
+        if (
             self._settled_steps >= 2
-            and self._stretch.bound(self._step, self._step_size) <= self._tolerance
-            and self._bundle.cuts_in_use(terms) == terms
-        )
+            and self._stretch.bound(step, self._step_size) <= self._tolerance
+            and self._bundle.cuts_in_use(terms) == terms  # older cuts may be false
+        ):
+            return Status.CONVERGED
+        return Status.RUNNING if step.decrease > 1e-7 * self._tolerance else None
+
+    def _judge_long(self) -> Status | None:
+        """A step that promises enough. None asks for the subproblem to be solved again."""
+        stretch = self._stretch
+        if not stretch.is_overdue(self.iterations):
+            return Status.RUNNING
+        value, tolerance = self.centre.value, self._tolerance
+        self._step_size = stretch.end(value, tolerance, self._step_size, self.iterations)
+        return Status.STALLED if stretch.failures > _MOST_FAILURES else None
+
+    def _judge_short(self, attempt: int) -> Status | None:
+        """A step that promises too little, which is stretched until that proves something."""
+        stretch = self._stretch
+        stretch.begin(self.centre.value, self._tolerance, self._step_size, self.iterations)
+        # Twenty stretches that call for no trial mean that the aggregate is 0.
+        if (attempt >= 20 or self._is_stretched_enough()) and not self._lacks_plain_certificate():
+            if self._trusts_cuts and self._needs_probation:
+                self._needs_probation, self._probation = False, 5 + self.iterations // 10
+                return None
+            self._is_sure = True
+            return self._at_minimum()
+        if not attempt:
+            stretch.rounds += 1
+            if stretch.rounds > _MOST_ROUNDS:
+                return Status.STALLED
+            if stretch.rounds > 4:  # too few cuts cannot cancel
+                self._grow_bundle()
+        self._step_size *= 10
+        return None
 
     def _is_stretched_enough(self) -> bool:
         if not self.centre.subgradient.any():
