@@ -56,7 +56,8 @@ def minimize(
         raise ValueError(
             f"fun has {len(terms)} terms and jac has {len(jacs)}; both need one or more"
         )
-    oracles = [Oracle(term, each, args, bounds) for term, each in zip(terms, jacs, strict=True)]
+    sign = -1.0 if options.get("maximize") else 1.0
+    oracles = [Oracle(*pair, args, bounds, sign) for pair in zip(terms, jacs, strict=True)]
     calls = max(oracle.calls_per_point(run.dimension) for oracle in oracles)
     if callable(fun):
         return run.finish(oracles[0], calls)

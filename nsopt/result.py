@@ -53,8 +53,8 @@ _MESSAGES = {
     ),
     Status.INCONSISTENT: (
         "The subgradients contradict the function values. "
-        "Check them with nsopt.check_subgradient(fun, result.x). If the values are noisy or "
-        "the subgradient comes from differences, loosen tol."
+        "Check them with nsopt.check_subgradient(fun, result.x). If the values are noisy, "
+        "loosen tol."
     ),
     Status.INFEASIBLE: (
         "No point was found that satisfies the constraints. Check that they do not contradict "
@@ -62,8 +62,8 @@ _MESSAGES = {
         "if result.violation is only their rounding, raise constraint_tol."
     ),
     Status.INEXACT: (
-        "Whatever is left to gain is hidden by the oracle's gap. The value is still a valid "
-        "bound; solve the subproblems more tightly, or loosen tol."
+        "Whatever is left to gain is hidden by the oracle's gap, or by differences near a kink. "
+        "The value is still a valid bound. Loosen tol, tighten the gap, or pass an exact jac."
     ),
     Status.TARGET_REACHED: "Reached the target value.",
     Status.STOPPED: "The callback stopped the run.",

@@ -244,7 +244,7 @@ def test_an_exception_carries_the_best_point(kind, status):
         ({"fun": lambda x: (1.0, x * 1e-200)}, ValueError, "Scale the function"),
         ({"x0": [1e160, 0, 0]}, ValueError, "each below"),
         ({"fun": lambda x: (*kinked(x), x[x > 1])}, ValueError, "share one shape"),
-        ({"fun": value_of, "jac": None, "max_evaluations": 3}, ValueError, "4 calls of one point"),
+        ({"fun": value_of, "jac": None, "max_evaluations": 3}, ValueError, "5 calls of one point"),
         ({"tol": -1}, ValueError, "tol must be"),
         ({"max_evaluations": 0}, ValueError, "max_evaluations must be"),
         ({"method": "proximity-bundle", "solver": "clarabell"}, ValueError, "'CLARABEL'"),

@@ -138,5 +138,23 @@ def test_success_is_never_false(method, seed):
         assert result.violation < 1e-7
 
 
+# Forward differences on a kink made false successes of the last three.
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("seed", [*range(COUNT // 4), 286, 350, 582])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_success_from_differences_is_never_false(sign, seed):
+    problem = random_problem(seed)
+    result = (nsopt.minimize if sign > 0 else nsopt.maximize)(
+        lambda x: sign * problem.oracle(x)[0],
+        problem.x0,
+        bounds=problem.bounds,
+        constraints=problem.constraints,
+        max_evaluations=1500,
+    )
+    result.fun *= sign
+    assert result.fun == pytest.approx(problem.oracle(result.x)[0], rel=1e-9)
+    assert not result.success or abs(problem.error(result)) < 1e-4
+
+
 def test_a_flat_minimum_that_only_null_steps_reach_is_a_success():
     assert random_problem(1120).solve().success
