@@ -85,7 +85,7 @@ class Oracle:
         if callable(self.jac):
             return values, self.jac(x, *self.args)
         assert self._sampler is not None
-        return values, self._sampler.sample(x, values, _is_single(raw))[1]
+        return values, self._sampler.jacobian(x, values, _is_single(raw))
 
     def _call(self, x: Array) -> Any:
         return self.fun(x, *self.args)

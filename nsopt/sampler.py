@@ -36,15 +36,29 @@ class Sampler:
     def calls_per_sample(self, dimension: int) -> int:
         return {"2-point": dimension + 1, "3-point": 2 * dimension + 1}.get(self.scheme, dimension)
 
+    def jacobian(self, x: Array, values: Array, is_single: bool) -> Array:
+        """For a constraint, which cannot report a gap: the tangents that come nearest to it."""
+        samples = []
+        for side in 1, -1, 0.2, -0.2:
+            tangents, slopes = self.sample(x, values, is_single, side)
+            misses = np.abs(tangents - values)
+            samples.append((misses.max(initial=0), slopes))
+            sizes = np.abs(values) + np.abs(slopes) @ np.abs(x.ravel())
+            if not (misses > (1e-5 if is_single else 1e-11) * sizes).any():
+                return slopes
+        return min(samples, key=lambda sample: sample[0])[1]
+
     @np.errstate(invalid="ignore", over="ignore")  # the solver steps back from what they give
-    def sample(self, x: Array, values: Array, is_single: bool) -> tuple[Array, Array]:
+    def sample(
+        self, x: Array, values: Array, is_single: bool, side: float = 1
+    ) -> tuple[Array, Array]:
         """The values at `x` of the tangents at a point beside it, and their slopes as rows."""
         if self.scheme == "cs":
             return values, self._complex_steps(x)
         is_first = not self._unit
         sizes = np.maximum(np.abs(x.ravel()), self._unit or (1.0 if is_single else _LARGEST_UNIT))
         steps = (_SINGLE_STEP if is_single else STEPS[self.scheme]) * sizes
-        near = self._beside(x, (_SINGLE_ASIDE if is_single else _ASIDE) * steps)
+        near = self._beside(x, side * (_SINGLE_ASIDE if is_single else _ASIDE) * steps)
         near_values = self._values(near)
         if not np.isfinite(near_values).all():  # at the edge of the domain
             near, near_values = x, values

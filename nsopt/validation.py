@@ -16,8 +16,8 @@ def real_array(name: str, values: ArrayLike) -> Array:
     """A float64 copy in C order, so that neither side can change the other's data."""
     if isinstance(values, float) or (type(values) is np.ndarray and values.dtype.kind == "f"):
         return np.array(values, float, order="C")  # the checks cost more than a small function
-    values = detached(values)
     try:
+        values = detached(values)
         if np.iscomplexobj(values):
             raise TypeError("complex numbers have no order")
         if np.ma.is_masked(values):
@@ -29,7 +29,7 @@ def real_array(name: str, values: ArrayLike) -> Array:
 
 def detached(values: Any) -> Any:
     """PyTorch refuses to hand numpy a tensor that is part of a graph, or on a GPU."""
-    return values.detach().cpu() if hasattr(values, "detach") else values
+    return values.detach().cpu().numpy() if hasattr(values, "detach") else values
 
 
 def precision_of(*items: Any) -> float:

@@ -1,5 +1,7 @@
 """Answers in single precision, as tensors, and as sparse arrays."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -22,19 +24,14 @@ def misfit(x, dtype=float):
 class GraphTensor:
     """As a PyTorch tensor that requires its gradient."""
 
-    def __init__(self, values, is_attached=True):
-        self._values, self._is_attached = values, is_attached
+    def __init__(self, values):
+        self._values = values
 
     def __array__(self, dtype=None, copy=None):
-        if self._is_attached:
-            raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
-        return np.array(self._values, dtype)
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad.")
 
     def detach(self):
-        return GraphTensor(self._values, is_attached=False)
-
-    def cpu(self):
-        return self
+        return SimpleNamespace(cpu=lambda: SimpleNamespace(numpy=lambda: np.array(self._values)))
 
 
 @pytest.mark.parametrize("method", METHODS)

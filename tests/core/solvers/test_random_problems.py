@@ -158,3 +158,11 @@ def test_success_from_differences_is_never_false(sign, seed):
 
 def test_a_flat_minimum_that_only_null_steps_reach_is_a_success():
     assert random_problem(1120).solve().success
+
+
+@pytest.mark.parametrize("seed", [41, 367, 817])
+def test_a_kinked_constraint_by_differences_in_tiny_units(seed):
+    problem = random_problem(seed)
+    kinked = problem.constraints.pop()
+    problem.constraints.append(NonlinearConstraint(kinked.fun, kinked.lb, kinked.ub))
+    assert abs(problem.error(problem.solve())) < 1e-5
