@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.curvature import Curvature, gram
-from nsopt.differences import Differences
+from nsopt.differences import Differences, are_nearly_dependent
 from nsopt.loss import Loss
 from nsopt.multistart import solve
-from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
+from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows, Substitution
 from nsopt.result import Result, Status
 from nsopt.validation import (
     Array,
@@ -23,6 +23,9 @@ from nsopt.validation import (
     sample_matrix,
     sample_weights,
 )
+
+_DEPENDENT = 1e-3  # a singular value of the Jacobian, whose columns have length 1
+_FLAT = 1e3  # one that rounding could make, in units of the precision
 
 
 def minimize_residuals(
@@ -110,6 +113,32 @@ class FunctionResiduals(ResidualProblem):
         if given.squeeze().shape != tuple(length for length in wanted if length > 1):
             raise ValueError(f"jac must return shape {wanted}, not {given.shape}")
         return given.reshape(-1, self.dimension).T.reshape(-1, *residuals.shape)
+
+    def decorrelated(self, x: Array) -> Substitution | None:
+        slopes = self.linearize(x).jacobian * np.sqrt(self.weights)[:, None]
+        if not (np.isfinite(slopes).all() and are_nearly_dependent(slopes, _DEPENDENT)):
+            return None
+        matrix = slopes.reshape(len(x), -1)
+        lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+        lengths[lengths == 0] = 1
+        axes, sizes, _ = np.linalg.svd(matrix / lengths, full_matrices=False)
+        # Along the other axes, the slopes are only the Jacobian's own error.
+        is_real = sizes > _FLAT * self._precision
+        axes, sizes = axes[:, is_real], sizes[is_real]
+        basis, point = axes / lengths / sizes, sizes * (x @ (lengths * axes))
+
+        def restore(z: Array) -> Array:
+            moved: Array = x + basis @ (z - point)
+            return moved
+
+        problem = FunctionResiduals(
+            lambda z: self.linearize(restore(z)).residuals,
+            lambda z: np.tensordot(self.linearize(restore(z)).jacobian, basis, (0, 0)),
+            point,
+            self.loss,
+            self.weights,
+        )
+        return Substitution(problem, point, restore)
 
     def has_wrong_jacobian(self, x: Array) -> bool:
         """Whether the given one is wrong at `x`, where it would pass a wrong certificate."""

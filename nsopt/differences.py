@@ -11,6 +11,7 @@ from nsopt.validation import Array
 
 _BLURRED = 1e-2  # a move below this share of the clearest one has lost too many digits
 _LONGEST_STRIDE = 1e4
+_SECANT = 1e-2  # relative to the variable
 _DISAGREEMENT = 1e-3
 
 
@@ -53,11 +54,17 @@ class Differences:
             steps[index] = step if move > 0 else usual
         # A wild residual's rounding calls for longer steps as well.
         excess = np.abs(self.residuals) * root / (clear or np.inf)
-        if excess.max() > 1e3:
+        if (is_wild := excess > 1e3).any():
             longer = slopes.copy()
             for pair in enumerate(steps * min(np.sqrt(excess.max()), 1e-2 / root)):
                 self._try(longer, *pair)
-            np.copyto(slopes, longer, where=excess > 1e3)
+            np.copyto(slopes, longer, where=is_wild)
+        # What tells nearly dependent variables apart lies in the digits that rounding took.
+        if are_nearly_dependent(slopes, np.sqrt(root)):
+            finer = self._extrapolate(slopes, np.minimum(steps / np.cbrt(root), reach))
+            # A step that proves too long for the function's curvature is ignored.
+            allowed = 10 * np.sqrt(root) * np.abs(slopes).max(axis=(1, 2), keepdims=True)
+            np.copyto(slopes, finer, where=(np.abs(finer - slopes) <= allowed) & ~is_wild)
         return slopes
 
     @np.errstate(all="ignore")
@@ -80,6 +87,24 @@ class Differences:
 
         return disagrees(10 * np.sqrt(self.precision)) and disagrees(1e-3)
 
+    def _extrapolate(self, slopes: Array, steps: Array) -> Array:
+        """Differences of second order, from one and two steps to the same side.
+
+        Where the function is straight, as in a linear coefficient, a long secant is better still.
+        """
+        terms = np.tensordot(np.abs(self.x), np.abs(slopes), 1)
+        rounding = 4 * (self.precision * terms + self._rounding).max()
+        near, far, finer = slopes.copy(), slopes.copy(), np.empty_like(slopes)
+        for index, step in enumerate(steps):
+            self._try(near, index, step)
+            self._try(far, index, 2 * step)
+            finer[index] = 2 * near[index] - far[index]
+            if np.abs(far[index] - near[index]).max() * step <= rounding:
+                self._try(far, index, _SECANT / np.cbrt(self.precision) * step)
+                if np.abs(far[index] - near[index]).max() * step <= rounding:
+                    finer[index] = far[index]
+        return finer
+
     def _try(self, slopes: Array, index: int, step: float) -> float:
         """Fill in a variable's slopes, and return the most that a residual moved beyond rounding.
 
@@ -98,3 +123,15 @@ class Differences:
     @cached_property
     def _rounding(self) -> Array:
         return self.precision * np.abs(self.residuals)
+
+
+def are_nearly_dependent(slopes: Array, least: float) -> bool:
+    """Whether the variables' slopes, scaled to length 1, have a singular value below `least`."""
+    matrix = slopes.reshape(len(slopes), -1)
+    products = matrix @ matrix.T
+    np.fill_diagonal(products, (1 - least**2) * products.diagonal() + 1e-300)
+    try:
+        np.linalg.cholesky(products)
+    except np.linalg.LinAlgError:
+        return True
+    return False

@@ -7,6 +7,8 @@ chain rule that joins them is written here, once.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,6 +71,15 @@ class Linearization(ABC):
         )
 
 
+@dataclass(frozen=True)
+class Substitution:
+    """A problem in other variables, a point in them, and the map back to the original ones."""
+
+    problem: ResidualProblem
+    point: Array
+    restore: Callable[[Array], Array]
+
+
 class ResidualProblem(Problem):
     """A weighted sum of losses of residuals, plus weight decay. Subclasses add `linearize`."""
 
@@ -111,6 +122,10 @@ class ResidualProblem(Problem):
         if self.has_curvature and self.dimension * self.coupled_variables <= most**2:
             return "newton"
         return "auto" if self.dimension <= _MOST_NONLINEAR_VARIABLES else "bfgs"
+
+    def decorrelated(self, x: Array) -> Substitution | None:
+        """Independent variables around `x`, if these are too dependent for Newton's matrix."""
+        return None
 
     def residuals(self, x: ArrayLike) -> Array:
         """Prediction minus target, of shape (samples, outputs)."""

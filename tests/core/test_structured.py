@@ -200,6 +200,17 @@ def test_differences_turn_round_at_the_edge_of_the_domain():
     assert_allclose(result.x, 0.5)
 
 
+@pytest.mark.parametrize("loss", ["absolute", "squared"])
+@pytest.mark.parametrize("has_jacobian", [False, True])
+def test_a_polynomial_in_years_fits_as_well_as_a_centred_one(loss, has_jacobian):
+    def fit(times):
+        design, y = np.vander(times, 3), observed(0.1)
+        jac = (lambda p: design) if has_jacobian else None
+        return nsopt.minimize_residuals(lambda p: design @ p - y, np.zeros(3), jac, loss=loss)
+
+    assert fit(2000 + TIMES).fun == pytest.approx(fit(TIMES).fun, rel=1e-7)
+
+
 def test_an_exact_fit_ends():
     X = np.random.default_rng(0).normal(size=(200, 5))
     result = nsopt.solve(nsopt.make_problem("linear", X, X @ np.arange(5), loss="squared"))

@@ -5,11 +5,12 @@ the tolerance. The driver sees the exact objective at every iterate, and checks 
 against the exact subdifferential.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
 
-from nsopt.residual import ResidualProblem
+from nsopt.residual import ResidualProblem, Substitution
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Stepper, Task
 from nsopt.solvers.bfgs import BFGSStepper
@@ -52,20 +53,25 @@ class NewtonStepper(Stepper):
                 return answer
             self._warm_up = None
         if self._path is None:
-            self._path = _Path(self._problem, self._best.x, self._task.start.x, self._restarts)
+            x = self._best.x
+            substitution = self._problem.decorrelated(x) if self._restarts else None
+            self._path = _Path(self._problem, x, self._task.start.x, self._restarts, substitution)
         threads = one_thread() if self._problem.dimension in _UNTHREADED else nullcontext()
         # Overflow at a trial point only makes the search step back.
         with threads, np.errstate(all="ignore"):
             if self._path.advance(self._task.tol):
                 self.iterations += 1
                 self.asked_for_minimum = self._path.newton.is_level_with(self._best.value)
-                return self._path.newton.x.copy()
+                return self._path.restore(self._path.newton.x)
         if self._restarts >= _MOST_RESTARTS:
             return Status.STALLED
         # If the driver asks again, the certificate failed at the best point. A wide smoothing
         # may have led away from it into another valley, so return to it with a narrower one.
         self._restarts += 1
         self._path = None
+        # Among nearly dependent variables, both the steps and the certificate miss some descent.
+        if self._restarts == 1 and self._problem.decorrelated(self._best.x):
+            return self.ask()
         return Status.CONVERGED
 
     def tell(self, evaluation: Evaluation) -> None:
@@ -95,7 +101,22 @@ class NewtonStepper(Stepper):
 class _Path:
     """Follows the smoothed objective's minimiser as the width goes to 0."""
 
-    def __init__(self, problem: ResidualProblem, x: Array, origin: Array, restarts: int) -> None:
+    def __init__(
+        self,
+        problem: ResidualProblem,
+        x: Array,
+        origin: Array,
+        restarts: int,
+        substitution: Substitution | None,
+    ) -> None:
+        self.restore: Callable[[Array], Array] = np.copy
+        if substitution is not None:
+            problem, x, self.restore = (
+                substitution.problem,
+                substitution.point,
+                substitution.restore,
+            )
+            origin = x
         local = problem.linearize(x)
         outputs = problem.output_size(local, x, origin)
         # A start that interpolates the data says nothing of the residuals at the minimum.

@@ -167,3 +167,9 @@ def through_the_estimator(case):
 def test_success_is_never_false(fit, seed):
     success, excess = fit(random_case(seed))
     assert excess < 1e-4 or not success
+
+
+def test_differences_reach_the_optimum_among_nearly_dependent_variables():
+    success, excess = through_curve_fitting(random_case(1172))
+    assert success
+    assert excess < 1e-6
