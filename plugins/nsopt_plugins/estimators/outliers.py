@@ -34,10 +34,13 @@ def flag_outliers(
 def rows_to_drop(samples: Samples, residuals: Array) -> NDArray[np.bool_]:
     """The outliers of a first fit, but for those whose miss may be the model's own fault."""
     reach = np.maximum(row_norms(samples.targets + residuals, np.inf), 1)
-    dropped = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED * reach)
-    if dropped.any():
-        dropped[dropped] = ~_echoed_by_neighbours(samples.inputs, residuals, dropped)
-    return dropped
+    suspects = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED * reach)
+    kept = np.ones(len(samples), dtype=bool)
+    # A row that only dropped rows vouched for would be left alone, for a network to bend to.
+    for _ in range(2):
+        if (left := suspects & kept).any():
+            kept[left] = _echoed_by_neighbours(samples.inputs[kept], residuals[kept], left[kept])
+    return ~kept
 
 
 def _echoed_by_neighbours(

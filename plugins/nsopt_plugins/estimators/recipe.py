@@ -21,6 +21,7 @@ PILOT_ROWS = 4000  # β and the starts are chosen on at most this many
 FAR = 1e4  # target scales: beyond it one loss starts to swamp the others' digits
 _ENSEMBLE_WORK = 3e9  # members × rows × weights²: a large fit gets fewer members
 _NEAR_BEST = 0.1
+_STRAYS = 3
 _SCOUTS = 5
 
 
@@ -102,9 +103,25 @@ class Recipe:
         most = min(self.starts, affordable) if self.ensemble else 1
         if isinstance(self.beta, str):
             beta *= len(pilot) / len(samples)
-        jobs = [(samples, fit.x) for fit in _near_best(fits)[:most]]
-        fits = _near_best(trainer.exact(jobs, beta))
+        jobs = [(samples, fit.x) for fit in self._near_best(trainer, pilot, fits)[:most]]
+        fits = self._near_best(trainer, samples, trainer.exact(jobs, beta))
         return Fit([fit for fit in fits if fit.success] or fits, beta, choice.scores)
+
+    def _near_best(self, trainer: Trainer, samples: Samples, fits: list[Result]) -> list[Result]:
+        """The fits with about the least objective, best first.
+
+        Bending to a stray row lowers the objective in a way that no held-out fold has vouched
+        for. So after cross-validation, the few rows that the fits most disagree on do not count.
+        """
+        values = np.array([fit.fun for fit in fits])
+        if self.beta == "auto" and len(fits) > 1:
+            losses = np.array([trainer.losses(samples, fit.x) for fit in fits])
+            # A heavy row stands for many, of which only one is set aside.
+            losses *= np.minimum(samples.weights / samples.weights.sum(), 1 / len(samples))
+            disputed = np.argsort(-np.ptp(losses, axis=0))[: min(_STRAYS, len(samples) // 20)]
+            values -= losses[:, disputed].sum(axis=1)
+        most = values.min() + _NEAR_BEST * abs(values.min())
+        return [fits[index] for index in np.argsort(values, stable=True) if values[index] <= most]
 
 
 def _first_bound(trainer: Trainer, samples: Samples) -> float:
@@ -124,8 +141,3 @@ def _bound_holds(trainer: Trainer, samples: Samples, bound: float, x: Array) -> 
         return True
     outputs = trainer.problem(far, 0).outputs(x, far.inputs)
     return pull_is_harmless(trainer.loss, outputs, far.targets, pull_in(far.targets, bound))
-
-
-def _near_best(fits: list[Result]) -> list[Result]:
-    fits = sorted(fits, key=lambda fit: fit.fun)
-    return [fit for fit in fits if fit.fun <= fits[0].fun + _NEAR_BEST * abs(fits[0].fun)]

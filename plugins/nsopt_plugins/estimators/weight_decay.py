@@ -16,6 +16,7 @@ from nsopt_plugins.estimators.training import Trainer
 
 _STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
 _RUGGED = 0.5  # below this strength a network is far from linear, and has many minima
+_SAFE = 1.5  # below this strength a network can afford to bend to a single row
 _PATIENCE = 2
 _TIE = 0.007  # as a share of the typical loss
 _NEGLIGIBLE = 3e-4  # target scales
@@ -60,7 +61,7 @@ def cross_validate(
         walk.add(beta, points, list(zip(tests, points, strict=True)))
         if walk.has_passed_best() and (is_rugged or (earlier and not rivals)):
             break
-    return walk.best()
+    return walk.best(safe=_SAFE / len(samples))
 
 
 def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choice | None) -> Choice:
@@ -124,22 +125,33 @@ class _Walk:
         self._trainer = trainer
         self._points: dict[float, list[Array]] = {}
         self._scores: dict[float, float] = {}
+        self._shares: dict[float, Array] = {}
         self._typical_loss = np.inf
         self._least_tie = float(trainer.loss.value(np.full((1, outputs), _NEGLIGIBLE))[0])
 
     def add(self, beta: float, points: list[Array], tests: list[tuple[Samples, Array]]) -> None:
         losses = np.concatenate([self._trainer.losses(test, x) for test, x in tests])
         weights = np.concatenate([test.weights for test, _ in tests])
-        self._points[beta] = points
+        self._points[beta], self._shares[beta] = points, losses * weights / weights.sum()
         self._scores[float(beta)] = float(np.average(losses, weights=weights))
         # Outliers add the same to every score, so they must not widen what counts as a tie.
         capped = np.minimum(np.abs(losses), np.quantile(np.abs(losses), 0.75))
         self._typical_loss = min(self._typical_loss, float(np.average(capped, weights=weights)))
 
-    def best(self) -> Choice:
-        """The largest β that scores about as well as any: a smaller one only makes fits harder."""
-        good_enough = min(self._scores.values()) + max(_TIE * self._typical_loss, self._least_tie)
-        beta = max(beta for beta, score in self._scores.items() if score <= good_enough)
+    def best(self, safe: float = 0.0) -> Choice:
+        """The largest β that scores about as well as any: a smaller one only makes fits harder.
+
+        Below `safe`, a smaller β must also win by a standard error of the rows' differences.
+        """
+        winner = min(self._scores, key=self._scores.__getitem__)
+        tie = max(_TIE * self._typical_loss, self._least_tie)
+
+        def is_level(beta: float) -> bool:
+            gaps = self._shares[beta] - self._shares[winner]
+            noise = np.sqrt(len(gaps)) * gaps.std() if beta < safe else 0.0
+            return bool(self._scores[beta] <= self._scores[winner] + max(tie, noise))
+
+        beta = max(filter(is_level, self._scores))
         return Choice(beta, self._points[beta], self._scores)
 
     def has_passed_best(self) -> bool:
