@@ -116,7 +116,7 @@ class FunctionResiduals(ResidualProblem):
 
     def decorrelated(self, x: Array) -> Substitution | None:
         slopes = self.linearize(x).jacobian * np.sqrt(self.weights)[:, None]
-        if not (np.isfinite(slopes).all() and are_nearly_dependent(slopes, _DEPENDENT)):
+        if not (are_nearly_dependent(slopes, _DEPENDENT) and np.isfinite(slopes).all()):
             return None
         matrix = slopes.reshape(len(x), -1)
         lengths = np.linalg.norm(matrix, axis=1, keepdims=True)

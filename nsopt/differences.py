@@ -127,7 +127,9 @@ class Differences:
 
 def are_nearly_dependent(slopes: Array, least: float) -> bool:
     """Whether the variables' slopes, scaled to length 1, have a singular value below `least`."""
-    matrix = slopes.reshape(len(slopes), -1)
+    # What all rows leave undetermined, a sample of them does too.
+    stride = 1 + slopes.shape[1] // (1000 + 20 * len(slopes))
+    matrix = slopes[:, ::stride].reshape(len(slopes), -1)
     products = matrix @ matrix.T
     np.fill_diagonal(products, (1 - least**2) * products.diagonal() + 1e-300)
     try:
