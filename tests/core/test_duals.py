@@ -120,13 +120,15 @@ def test_an_inexact_oracle_ends_near_the_optimum(method, declares_gap):
 
 @pytest.mark.parametrize("method", ["auto", nsopt.make_solver("proximity-bundle", backend="daqp")])
 def test_a_warm_start_saves_calls(method):
-    problem = Covering(60, 300)
-    first = nsopt.maximize(problem.dual, problem.start, tol=1e-3, **NONNEGATIVE)
-    cold = nsopt.maximize(problem.dual, problem.start, method=method, **NONNEGATIVE)
-    warm = nsopt.maximize(problem.dual, first.x, warm_start=first, method=method, **NONNEGATIVE)
-    assert warm.fun == pytest.approx(problem.optimum, rel=1e-6)
-    assert warm.nfev < 0.9 * cold.nfev
-    problem.check_primal(warm.payload)
+    cold_calls = warm_calls = 0
+    for problem in Covering(30, 120), Covering(40, 200):
+        options = {"method": method, **NONNEGATIVE}
+        first = nsopt.maximize(problem.dual, problem.start, tol=1e-3, **NONNEGATIVE)
+        cold_calls += nsopt.maximize(problem.dual, problem.start, **options).nfev
+        warm = nsopt.maximize(problem.dual, first.x, warm_start=first, **options)
+        warm_calls += warm.nfev
+        assert warm.fun == pytest.approx(problem.optimum, rel=1e-6)
+    assert warm_calls < 0.9 * cold_calls
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -47,12 +47,12 @@ class Stretch:
 
     def end(self, value: float, tolerance: float, step_size: float, iterations: int) -> float:
         """Go back to ordinary steps. Returns the step size to go on with."""
-        self.is_on = False
+        was_on, self.is_on = self.is_on, False
         if abs(self.value - value) > 10 * tolerance:  # the ordinary steps had been too short
             self.rounds, self.failures, self.aim, self._deadline = 0, 0, 1.0, math.inf
             return step_size
         self.failures += 1
-        self.aim = 0.25**self.failures
+        self.aim = 0.25**self.failures if was_on else 1.0  # rounding may forbid a lower aim
         self._set_deadline(iterations)
         return min(step_size, self._ordinary)
 
