@@ -14,6 +14,7 @@ from nsopt.validation import Array
 
 _RIDGE = 1e-15  # keeps the factor positive when cuts are affinely dependent
 _ROUNDING = 4e-16
+_RUNAWAY = 1e8  # multipliers this far above the cuts cancel each other, and leave only rounding
 _GRAM_ERROR = 1e-13  # after many updates
 #: For a literal 0, numba would compile every function that it is passed to a second time.
 ZERO: int = np.int64(0)  # type: ignore[assignment]
@@ -53,9 +54,14 @@ def _step(
     aggregate: Array,
 ) -> tuple[float, float, float]:
     solved = solve_dual(gram, errors, step_size, component, count, weights)
+    pull = resistance = 0.0
     for row in range(len(weights)):
         if weights[row]:
             add_multiple(aggregate, weights[row], cuts[row])
+            length = weights[row] * np.sqrt(gram[row, row])
+            pull += length * (component[row] != FREE)
+            resistance += length * (component[row] == FREE)
+    solved &= resistance <= _RUNAWAY * pull
     add_multiple(direction, -step_size, aggregate)
     error = dot(weights, errors, len(weights))
     decrease = error - dot(direction, aggregate, len(direction))
@@ -137,7 +143,7 @@ def solve_dual(
             slack = _ROUNDING * spread * (lengths[row] + spread * (component[row] != FREE))
             if component[row] != FREE:
                 slack += 1e-6 * max(value, 0.0) / count
-            else:  # or the other side of an equality would enter, and both weights run away
+            else:  # or rounding would bring in an equality's other side, or a redundant one
                 slack += (10 * miss + _GRAM_ERROR * spread) * lengths[row]
             if (
                 weights[row] == 0

@@ -31,6 +31,8 @@ class SubproblemSolver:
                 step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
             if step.inexactness <= ACCURATE:
                 return step
+            if step.inexactness == np.inf:  # it may have left anything
+                model.weights[:] = model.feasible_weights(1.0 * (model.components != FREE))
             best = best if best and best.inexactness <= step.inexactness else step
         assert best is not None
         return best
@@ -41,8 +43,6 @@ def _scaled_step(
 ) -> Step:
     """A library's answer to the subproblem in units in which the decrease is about 1."""
     weights, slopes, basis = model.weights.copy(), model.subgradients, None
-    if not weights.max() < 1e100:  # a back end that failed may have left anything
-        weights = model.feasible_weights(1.0 * (model.components != FREE))
     best = checked_step(model, step_size, -step_size * (weights @ slopes), weights)
     if best.inexactness <= 1e-9:
         return best

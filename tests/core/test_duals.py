@@ -128,6 +128,7 @@ def test_a_warm_start_saves_calls(method):
         warm = nsopt.maximize(problem.dual, first.x, warm_start=first, **options)
         warm_calls += warm.nfev
         assert warm.fun == pytest.approx(problem.optimum, rel=1e-6)
+        problem.check_primal(warm.payload)
     assert warm_calls < 0.9 * cold_calls
 
 

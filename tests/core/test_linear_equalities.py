@@ -42,3 +42,11 @@ def test_the_redundant_equalities_of_a_transport_problem():
 def test_a_long_sparse_chain_of_active_inequalities():
     steps = eye_array(149, 150) - eye_array(149, 150, k=1)
     assert_optimal(steps, -np.inf, 0, np.random.default_rng(0).normal(size=150), 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equalities_of_low_rank(seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.normal(size=(26, 13)) @ rng.normal(size=(13, 80))
+    amounts = matrix @ rng.random(80)
+    assert_optimal(matrix, amounts, amounts, rng.normal(size=80), steepness=100)

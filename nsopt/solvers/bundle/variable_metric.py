@@ -152,7 +152,7 @@ class VariableMetricStepper(BundleStepper):
     def _is_stretched_enough(self) -> bool:
         if not self.centre.subgradient.any():
             return True
-        gross = float(self._bundle.cut_weights() @ np.linalg.norm(self._bundle.scaled, axis=1))
+        gross = float(self._bundle.weights @ np.linalg.norm(self._bundle.scaled, axis=1))
         return self._stretch.is_enough(self._step_size, gross, self._tolerance)
 
     def _lacks_plain_certificate(self) -> bool:
