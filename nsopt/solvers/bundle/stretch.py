@@ -13,6 +13,7 @@ import math
 from nsopt.subproblem import Step
 
 _FACTOR = 100.0
+_FIRST_AIM = 0.7  # which leaves the stretch some room
 
 
 class Stretch:
@@ -29,7 +30,7 @@ class Stretch:
 
     def __init__(self, step_size: float) -> None:
         self.largest_step_size = self._ordinary = step_size
-        self.is_on, self.value, self.rounds, self.aim = False, math.inf, 0, 1.0
+        self.is_on, self.value, self.rounds, self.aim = False, math.inf, 0, _FIRST_AIM
         self._goal = self._deadline = math.inf
         self.failures = 0
 
@@ -49,7 +50,7 @@ class Stretch:
         """Go back to ordinary steps. Returns the step size to go on with."""
         was_on, self.is_on = self.is_on, False
         if abs(self.value - value) > 10 * tolerance:  # the ordinary steps had been too short
-            self.rounds, self.failures, self.aim, self._deadline = 0, 0, 1.0, math.inf
+            self.rounds, self.failures, self.aim, self._deadline = 0, 0, _FIRST_AIM, math.inf
             return step_size
         self.failures += 1
         self.aim = 0.25**self.failures if was_on else 1.0  # rounding may forbid a lower aim
