@@ -10,6 +10,7 @@ from nsopt.solvers.bundle import kernels
 from nsopt.solvers.bundle.kernels import DOUBT, DRIFT, ERROR, ESTIMATED, IDLE, PLAIN, SCALED
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.subproblem import FREE, Model
+from nsopt.threads import one_thread
 from nsopt.validation import Array
 
 _PATIENCE = 30  # iterations for which an unused row is kept, while there is room
@@ -167,8 +168,10 @@ class Bundle:
     def _dilate(self, kernel: Callable[..., int], *arguments: Array | float) -> None:
         metric = self.metric
         metric.count += kernel(self._slopes, self._gram, self._facts, self.size, *arguments)
-        if metric.count + 2 > len(metric.dilations) and metric.fold():
-            self.use_metric(metric)
+        if metric.count + 2 > len(metric.dilations):
+            with one_thread():  # numpy's and scipy's pools would spin against each other
+                if metric.fold():
+                    self.use_metric(metric)
 
     def _refresh_gram(self) -> None:
         gram = self._gram[: self.size, : self.size] = self.scaled @ self.scaled.T

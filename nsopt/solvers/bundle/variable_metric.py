@@ -7,6 +7,7 @@ that a small bundle cannot hold. While the function looks smooth, it gets BFGS u
 """
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -19,10 +20,12 @@ from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.bundle.stretch import Stretch
 from nsopt.solvers.methods import Auto
 from nsopt.solvers.stopping import certify_cut
+from nsopt.threads import one_thread
 from nsopt.validation import Array
 
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
 _MEMORY = 50
+_THREADED = 600  # variables, from about which BLAS would share a product between threads
 _DRIFT_WEIGHT, _LIMITED_DRIFT_WEIGHT = 0.003, 0.05
 _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
@@ -50,13 +53,16 @@ class VariableMetricStepper(BundleStepper):
         self._stretch, self._smoothness = Stretch(self._step_size), Smoothness()
         self._kinked_step_size = self._tried_step_size = self._step_size
         self._corrected: Array | None = None
+        # The kernels call scipy's BLAS, whose threads would spin against those of the function.
+        self._threads = one_thread if _THREADED < dimension <= _LARGEST_DENSE else nullcontext
         self._settled_steps = 0
         self._is_sure = False  # whether the last step has passed the stretch
 
     def ask(self) -> Array | Status:
         if self._corrected is not None:
             return self._corrected
-        status = self._plan()
+        with self._threads():
+            status = self._plan()
         return self._trial(self._direction) if status is Status.RUNNING else status
 
     def tell(self, evaluation: Evaluation) -> None:
@@ -68,10 +74,11 @@ class VariableMetricStepper(BundleStepper):
             return
         self._tried_step_size = self._step_size
         multipliers = penalty.multipliers() if penalty else None
-        if (change := self._smooth_change(evaluation, multipliers)) is None:
-            self._learn_from_kink(evaluation, multipliers)
-        else:
-            self._learn_from_curvature(evaluation, change)
+        with self._threads():
+            if (change := self._smooth_change(evaluation, multipliers)) is None:
+                self._learn_from_kink(evaluation, multipliers)
+            else:
+                self._learn_from_curvature(evaluation, change)
         self.iterations += 1
         if penalty and self.centre is centre:
             move = penalty.correction(centre, evaluation, SERIOUS * predicted)
