@@ -31,11 +31,21 @@ class SubproblemSolver:
                 step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
             if step.inexactness <= ACCURATE:
                 return step
-            if step.inexactness == np.inf:  # it may have left anything
-                model.weights[:] = model.feasible_weights(1.0 * (model.components != FREE))
+            if step.inexactness == np.inf:
+                _salvage(model)
             best = best if best and best.inexactness <= step.inexactness else step
         assert best is not None
         return best
+
+
+def _salvage(model: Model) -> None:
+    """Keep the weights of a failed solve, for the primal point, unless they are wild."""
+    weights, is_cut = model.weights, model.components != FREE
+    lengths = np.linalg.norm(model.subgradients, axis=1)
+    if not np.isfinite(weights).all():
+        weights[:] = model.feasible_weights(1.0 * is_cut)
+    elif weights @ lengths > 1e6 * (weights[is_cut] @ lengths[is_cut]):
+        weights[~is_cut] = 0
 
 
 def _scaled_step(

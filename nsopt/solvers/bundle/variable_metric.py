@@ -19,7 +19,7 @@ from nsopt.solvers.bundle.smoothness import Smoothness
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
 from nsopt.solvers.bundle.stretch import Stretch
 from nsopt.solvers.methods import Auto
-from nsopt.solvers.stopping import certify_cut
+from nsopt.solvers.stopping import certify_cut, first_step_size
 from nsopt.threads import one_thread
 from nsopt.validation import Array
 
@@ -134,6 +134,10 @@ class VariableMetricStepper(BundleStepper):
             return Status.RUNNING
         value, tolerance = self.centre.value, self._tolerance
         self._step_size = stretch.end(value, tolerance, self._step_size, self.iterations)
+        if self._recovers and stretch.failures:
+            # A worn metric hides a long aggregate, which is the primal point's infeasibility.
+            self._bundle.use_metric(Metric(np.ones(self.centre.x.size), self._memory))
+            self._step_size = stretch.largest_step_size = first_step_size(self._task)
         return Status.STALLED if stretch.failures > _MOST_FAILURES else None
 
     def _judge_short(self, attempt: int) -> Status | None:
