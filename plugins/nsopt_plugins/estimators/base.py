@@ -59,7 +59,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
     #: How closely the model can follow noise-free targets, as a share of their scale.
     _resolution: ClassVar[float]
 
-    loss: str | Loss
+    loss: str | Loss | None
     beta: float | str
     initializer: str | Initializer | None
     method: str | Solver | None
@@ -132,7 +132,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         check_count("max_iter", self.max_iter)
         trainer = partial(
             Trainer,
-            loss=make_loss(self.loss),
+            loss=make_loss("absolute" if self.loss is None else self.loss),
             initializer=None if self.initializer is None else make_initializer(self.initializer),
             method=None if self.method is None else make_solver(self.method),
             tol=self.tol,

@@ -31,7 +31,8 @@ class RobustLinearRegressor(RobustRegressor):
     """Linear regression with any loss, solved exactly: median and quantile regression, and more.
 
     Args:
-        loss: A registered loss's name, or a loss. It sees residuals in units of the targets' scale.
+        loss: A registered loss's name, or a loss. It sees residuals in units of the targets' scale,
+            and is minimised on all rows. The default is the absolute loss without wild inputs.
         beta: The ridge penalty on the coefficients of the scaled inputs, or "auto" to
             cross-validate it.
         fit_intercept: Whether the model has an intercept, which is never penalised.
@@ -52,7 +53,7 @@ class RobustLinearRegressor(RobustRegressor):
     def __init__(
         self,
         *,
-        loss: str | Loss = "absolute",
+        loss: str | Loss | None = None,
         beta: float | str = 0.0,
         fit_intercept: bool = True,
         initializer: str | Initializer | None = None,
@@ -94,7 +95,8 @@ class RobustLinearRegressor(RobustRegressor):
             start = np.hstack([biases, slopes])[:, 1 - centred :].ravel()
             recipe = Recipe(self.beta_ if isinstance(self.beta, str) else self.beta, points=[start])
         linear = trainer(partial(LinearProblem, intercept=centred))
-        fit = _fit_without_levers(partial(_fit_in_span, recipe, linear, centred), linear, samples)
+        fit_to = partial(_fit_in_span, recipe, linear, centred)
+        fit = _fit_without_levers(fit_to, linear, samples) if self.loss is None else fit_to(samples)
 
         rows = fit.results[0].x.reshape(len(targets.scale), -1)
         slopes = rows[:, centred:] * targets.scale[:, None] / inputs.scale

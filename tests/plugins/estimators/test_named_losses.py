@@ -1,0 +1,39 @@
+"""A loss that the user names is minimised on all the rows given."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression, QuantileRegressor
+
+import nsopt
+from nsopt import RobustLinearRegressor
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def machine_that_is_mostly_off():
+    rng = np.random.default_rng(19)
+    x = np.where(np.arange(200) < 40, rng.uniform(0.8, 1.2, 200), 1e-3 * rng.normal(size=200))
+    return x[:, None], 2 * x + rng.normal(size=200)
+
+
+def plane_with_a_wild_input():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2))
+    y = X @ [1, 2] + 0.1 * rng.normal(size=100)
+    X[0, 1] = 1e4
+    return X, y
+
+
+@pytest.mark.parametrize("data", [machine_that_is_mostly_off, plane_with_a_wild_input])
+@pytest.mark.parametrize(
+    ("loss", "peer"),
+    [
+        ("squared", LinearRegression()),
+        ("absolute", QuantileRegressor(alpha=0)),
+        (nsopt.make_loss("quantile", tau=0.8), QuantileRegressor(quantile=0.8, alpha=0)),
+    ],
+)
+def test_linear_fits_leave_no_row_out(data, loss, peer):
+    X, y = data()
+    assert_allclose(RobustLinearRegressor(loss=loss).fit(X, y).coef_, peer.fit(X, y).coef_, 1e-6)
