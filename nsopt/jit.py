@@ -2,7 +2,7 @@
 
 import gc
 import hashlib
-import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +16,7 @@ from numba.core.runtime import nrt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 # These parts of numba are untyped.
 _caching: Any = caching
 _compiler_lock: Any = compiler_lock.global_compiler_lock
@@ -68,15 +69,15 @@ def _compiling() -> Iterator[None]:
 
 
 class _Entries(_caching.CompileResultCacheImpl):  # type: ignore[misc]
-    """Machine code, stamped with the source of its function's whole folder.
+    """Machine code, stamped with the source of its function's module and of all that it imports.
 
-    numba watches only the function's own file, though it caches the callees too. It also writes
-    its index first, which then points to old code if the disk fills up or the process is stopped.
+    numba watches only the function's own file, though it caches callees and constants too. It also
+    writes its index first, which points to old code if the disk then fills up or the process stops.
     """
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self.stamp = _fingerprint(Path(inspect.getfile(function)).parent)
+        self.stamp = _fingerprint(function.__module__)
 
     def reduce(self, compiled: Any) -> Any:
         return self.stamp, super().reduce(compiled)
@@ -109,5 +110,25 @@ class _Cache(_caching.FunctionCache):  # type: ignore[misc]
 
 
 @cache
-def _fingerprint(folder: Path) -> bytes:
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).digest()
+def _fingerprint(module: str) -> bytes:
+    """A hash of a module and of what it imports, directly or not, from nsopt or its own package."""
+    packages = "nsopt", module.partition(".")[0]
+    digest, modules = hashlib.sha256(), [module]
+    for name in modules:  # grows as imports are found
+        source = Path(sys.modules[name].__file__ or "").read_text("utf-8")
+        digest.update(source.encode())
+        for imported in _imports(source):
+            if imported.partition(".")[0] in packages and imported not in modules:
+                modules.append(imported)
+    return digest.digest()
+
+
+@cache
+def _imports(source: str) -> list[str]:
+    """The modules that the unindented, absolute imports name. `ast` would slow every start."""
+    found = []
+    for parent, names in _IMPORT.findall(source):
+        for name in re.findall(r"[\w.]+", names):
+            submodule = f"{parent}.{name}"
+            found.append(submodule if submodule in sys.modules else parent or name)
+    return [name for name in found if getattr(sys.modules.get(name), "__file__", None)]

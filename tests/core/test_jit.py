@@ -12,35 +12,57 @@ from numba.core import caching
 
 import nsopt.jit
 
-CALLEE = "from nsopt.jit import jit\n@jit\ndef callee(): return {}\n"
-CALLER = (
-    "from nsopt.jit import jit\nfrom callee import callee\n@jit\ndef caller(): return callee()\n"
+PACKAGE = {
+    "__init__.py": "",
+    "caller.py": """
+from kernels.near import (  # a module
+    callee,
 )
+from nsopt.jit import jit
+@jit
+def caller(): return callee.callee()
+""",
+    "near/__init__.py": "import kernels.unrelated",
+    "near/callee.py": """
+from kernels.far.constants import OFFSET
+from nsopt.jit import jit
+@jit
+def callee(): return {value} + OFFSET
+""",
+    "far/constants.py": "import kernels.far.base\nOFFSET = kernels.far.base.BASE",
+    "far/base.py": "BASE = {base}",
+    "unrelated.py": "NOTE = {note}",
+}
 
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    """Imports afresh, as a new process would, a caller whose callee returns the given value."""
+    """Imports afresh, as a new process would, a caller that returns `value + base`."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    (tmp_path / "caller.py").write_text(CALLER)
 
-    def load(value):
-        (tmp_path / "callee.py").write_text(CALLEE.format(value))
+    def load(value, base=0, note=0):
+        for name, template in PACKAGE.items():
+            file = tmp_path / "kernels" / name
+            source = template.format(value=value, base=base, note=note)
+            if not file.exists() or file.read_text() != source:
+                file.parent.mkdir(exist_ok=True)
+                file.write_text(source)
         nsopt.jit._fingerprint.cache_clear()
-        for name in "caller", "callee":
-            sys.modules.pop(name, None)
-        return importlib.import_module("caller").caller
+        for name in [name for name in sys.modules if name.partition(".")[0] == "kernels"]:
+            del sys.modules[name]
+        return importlib.import_module("kernels.caller").caller
 
     return load
 
 
-def test_the_cache_serves_until_a_sibling_file_changes(load):
+def test_the_cache_serves_until_a_callee_or_a_constant_changes_in_any_folder(load):
     assert load(1)() == 1
-    again = load(1)
+    again = load(1, note=1)
     assert again() == 1
     assert again.stats.cache_hits
     assert load(2)() == 2
+    assert load(2, base=10)() == 12
 
 
 def test_it_compiles_where_nothing_can_be_written(load, monkeypatch):
@@ -78,7 +100,7 @@ def test_a_damaged_cache_is_rebuilt(load, suffix):
 
 def test_a_new_process_runs_cached_code_without_loading_the_compiler(load, tmp_path):
     assert load("len([1, 2])")() == 2
-    script = "import sys, caller; print(caller.caller(), 'numba.np.linalg' in sys.modules)"
+    script = "import sys, kernels.caller as k; print(k.caller(), 'numba.np.linalg' in sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.split() == ["2", "False"]
 
