@@ -127,7 +127,7 @@ def _fingerprint(module: str) -> bytes:
 def _imports(source: str) -> list[str]:
     """The modules that the unindented, absolute imports name. `ast` would slow every start."""
     found = []
-    for parent, names in _IMPORT.findall(source):
+    for parent, names in _IMPORT.findall(re.sub("#.*", "", source)):
         for name in re.findall(r"[\w.]+", names):
             submodule = f"{parent}.{name}"
             found.append(submodule if submodule in sys.modules else parent or name)
