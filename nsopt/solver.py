@@ -6,6 +6,7 @@ can own budgets, callbacks, bad values and the best point for every solver alike
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,7 @@ class Evaluation:
         precision: The relative precision that the value was computed in.
         excesses: The nonlinear constraints, each in the form `excess <= 0`.
         normals: The subgradients of `excesses`, as rows.
+        slope_error: A bound on the error of each entry of `subgradient`, if it is an estimate.
     """
 
     x: Array
@@ -61,6 +63,7 @@ class Evaluation:
     precision: float = EPSILON
     excesses: Array | None = None
     normals: Array | None = None
+    slope_error: Array | None = None
 
     @property
     def violation(self) -> float:
@@ -80,6 +83,8 @@ class Task:
         constraints: None, or constraints of the kinds that the solver `honours`.
         warm_points: Points worth a call, from the "cut_points" of an earlier result.
         known: Answers at hand besides the start's.
+        deadline: When `max_seconds` will be spent, by `time.monotonic`. A stepper that is still at
+            work then may answer `Status.MAX_SECONDS`.
     """
 
     start: Evaluation
@@ -88,6 +93,7 @@ class Task:
     constraints: Constraints | None = None
     warm_points: Sequence[Array] = ()
     known: list[Evaluation] = field(default_factory=list)
+    deadline: float = math.inf
 
     def value_tolerance(self, point: Evaluation) -> float:
         """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.

@@ -1,0 +1,1 @@
+"""The evidence behind `success`, which depends on no solver and on no choice of variables."""
