@@ -1,12 +1,15 @@
 """Checks on what callers pass in. Each error names the argument and the cause."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from nsopt.labels import with_mask
 
 Array = NDArray[np.float64]
 EPSILON = float(np.finfo(float).eps)
@@ -17,12 +20,12 @@ def real_array(name: str, values: ArrayLike) -> Array:
     if isinstance(values, float) or (type(values) is np.ndarray and values.dtype.kind == "f"):
         return np.array(values, float, order="C")  # the checks cost more than a small function
     try:
-        values = detached(values)
-        if np.iscomplexobj(values):
+        array = with_mask(detached(values))
+        if array.dtype.kind == "c":
             raise TypeError("complex numbers have no order")
-        if np.ma.is_masked(values):
+        if np.ma.is_masked(array):
             raise ValueError("some entries are masked")
-        return np.array(values, dtype=np.float64, order="C")
+        return np.array(array, dtype=np.float64, order="C")
     except (RuntimeError, TypeError, ValueError) as error:  # PyTorch raises the first
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 
@@ -63,9 +66,11 @@ def sample_matrix(name: str, values: ArrayLike, rows: int | None = None) -> Arra
 
 
 def sample_weights(weights: ArrayLike | None, rows: int) -> Array:
-    """One nonnegative weight per sample, not all zero. The default is all ones."""
+    """One nonnegative weight per sample, not all zero. The default is 1, and a masked one is 0."""
     if weights is None:
         return np.ones(rows)
+    with suppress(ValueError):  # ragged, which the next line reports by name
+        weights = np.ma.filled(with_mask(detached(weights)), 0)
     array = finite_array("weights", weights, (rows,))
     if array.min() < 0:
         raise ValueError(f"weights must not be negative, but has one at index {array.argmin()}")
