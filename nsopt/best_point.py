@@ -45,7 +45,8 @@ class BestPoint:
                 return
             if point.value <= self._target:
                 self.status = Status.TARGET_REACHED
-            elif point.value < self._floor or dnrm2(point.x) > self._horizon:
+            # A value that is not yet negative may be a sum of losses, however far it has gone.
+            elif point.value < self._floor or (point.value < 0 and dnrm2(point.x) > self._horizon):
                 self.status = Status.UNBOUNDED
         elif place[0] and self._has_run_off(point):
             self.status = Status.UNBOUNDED
@@ -55,4 +56,4 @@ class BestPoint:
         if point.normals is None or point.excesses is None or dnrm2(point.x) <= self._horizon:
             return False
         rounding = _ROUNDING * np.abs(point.normals) @ np.abs(point.x)
-        return point.value < self.point.value and bool((point.excesses <= rounding).all())
+        return point.value < min(self.point.value, 0) and bool((point.excesses <= rounding).all())

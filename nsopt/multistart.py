@@ -52,7 +52,8 @@ def solve(
     check_count("starts", starts)
     if method is None:
         is_constrained = any(options.get(name) is not None for name in _CONSTRAINING)
-        method = "auto" if is_constrained else problem.default_solver()
+        is_known = problem.describes_oracle("default_solver") and not is_constrained
+        method = problem.default_solver() if is_known else "auto"
     points = _starting_points(problem, x0, initializer, starts, seed)
     # Building the runs here resolves names, which workers in other processes may not know.
     runs = [Run(point, method=method, problem=problem, **options) for point in points]

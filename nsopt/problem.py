@@ -12,8 +12,11 @@ from nsopt.sets import ConvexSet
 from nsopt.validation import Array
 
 if TYPE_CHECKING:
+    from nsopt.constraints import Constraints
     from nsopt.result import Certificate
     from nsopt.solver import Solver
+
+Limits = tuple[Array, Array]
 
 
 class Problem(ABC):
@@ -38,6 +41,12 @@ class Problem(ABC):
         """
         return None
 
+    def certify_within(
+        self, x: Array, start: Array, tol: float, bounds: Limits
+    ) -> Certificate | None:
+        """As `certify`, for the minimum between a lower and an upper corner."""
+        return None
+
     def random_point(self, rng: np.random.Generator) -> Array:
         """A start of a sensible size for this problem, which the `random` initializer uses."""
         centre = np.zeros(self.dimension) if self.x0 is None else self.x0
@@ -47,3 +56,21 @@ class Problem(ABC):
     def default_solver(self) -> str | Solver:
         """The solver that `solve` uses when it is given no `method`."""
         return "auto"
+
+    def describes_oracle(self, method: str) -> bool:
+        """Whether a method was written for this `oracle`, and not for one that it overrides."""
+        author = next(cls for cls in type(self).__mro__ if method in vars(cls))
+        theirs = getattr(author, "oracle", Problem.oracle)
+        return theirs is Problem.oracle or theirs is getattr(self.oracle, "__func__", None)
+
+
+def exact_certificate(
+    problem: Problem, x: Array, start: Array, tol: float, constraints: Constraints | None
+) -> Certificate | None:
+    """The problem's own certificate, if it has one for this function and these constraints."""
+    if not constraints or not constraints.features:
+        return problem.certify(x, start, tol) if problem.describes_oracle("certify") else None
+    is_box = constraints.features == {"bounds"}
+    if is_box and constraints.region and problem.describes_oracle("certify_within"):
+        return problem.certify_within(x, start, tol, constraints.region.bounds)
+    return None

@@ -105,7 +105,7 @@ class ResidualProblem(Problem):
     @property
     def has_exact_subdifferential(self) -> bool:
         """Whether `subdifferential` exists and is the true set rather than a superset."""
-        return self.loss.has_subdifferential
+        return self.loss.has_subdifferential and self.describes_oracle("chain_rule")
 
     @property
     def has_curvature(self) -> bool:

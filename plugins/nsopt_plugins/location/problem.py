@@ -63,7 +63,7 @@ class Location(ResidualProblem):
 
     @property
     def is_spatial_median(self) -> bool:
-        return self.loss in (Euclidean(), Norm(2, 1))
+        return self.loss in (Euclidean(), Norm(2, 1)) and self.has_exact_subdifferential
 
     def default_solver(self) -> str | Solver:
         if self.loss in (*_MEANS, Absolute(), Norm(1, 1)) or type(self.loss) is Quantile:
