@@ -16,7 +16,7 @@ from nsopt.best_point import BestPoint
 from nsopt.budget import Budget
 from nsopt.constraints import read_constraints
 from nsopt.oracle import NotFiniteError
-from nsopt.problem import Problem
+from nsopt.problem import Problem, exact_certificate
 from nsopt.progress import progress_display
 from nsopt.reader import LARGEST, Reader
 from nsopt.result import Certificate, Result, Status
@@ -237,8 +237,9 @@ class Run:
         if claim not in (Status.CONVERGED, Status.STALLED, Status.INFEASIBLE):
             return claim
         task, exact = self._task, None
-        if self._problem and not self.constraints and self._sign > 0:
-            exact = self._problem.certify(self._best.point.x, task.start.x, self._settings.tol)
+        if self._problem and self._sign > 0:
+            x, tol = self._best.point.x, self._settings.tol
+            exact = exact_certificate(self._problem, x, task.start.x, tol, self.constraints)
         if exact and not exact.holds and claim is Status.CONVERGED and task.tol > _TIGHTEST_TOL:
             task.tol /= 100
             return Status.RUNNING
