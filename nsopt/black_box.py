@@ -1,9 +1,11 @@
 """`minimize`, `maximize` and the scipy adapter: the fronts for a function given as code."""
 
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
@@ -12,6 +14,7 @@ from nsopt.result import Result
 from nsopt.run import Run
 from nsopt.settings import unknown_options
 from nsopt.solver import Solver
+from nsopt.validation import EPSILON
 
 Function = Callable[..., Any]
 _SCIPY_NAMES = {
@@ -84,11 +87,20 @@ def scipy_method(
     """Pass this as `method` to `scipy.optimize.minimize`.
 
     scipy's `options` take nsopt's own, `nsopt_method` for the solver, and scipy's `maxiter`,
-    `maxfev`, `maxfun` and `disp`. As with scipy's methods, others get a warning.
+    `maxfev`, `maxfun` and `disp`. As with scipy's methods, others get a warning, a budget
+    may be a float, and `tol=0` asks for all the digits there are.
     """
     options = {_SCIPY_NAMES.get(name, name): value for name, value in options.items()}
     method = options.pop("method", "auto")
     for name, message in unknown_options(method, options).items():
         if options.pop(name) is not None:
             warnings.warn(message, OptimizeWarning, stacklevel=3)
+    for name in "max_iterations", "max_evaluations":
+        if isinstance(limit := options.get(name), float | np.floating) and limit >= 0:
+            options[name] = int(min(limit, sys.maxsize))
+    if options.get("tol") == 0:
+        options["tol"] = EPSILON
+    # For jac=True scipy splits the function in two, which drops all but an answer's first items.
+    if type(fun).__name__ == "MemoizeJac" and getattr(jac, "__self__", None) is fun:
+        fun, jac = vars(fun)["fun"], True
     return minimize(fun, x0, args, method, jac, **options)

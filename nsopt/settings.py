@@ -23,7 +23,8 @@ class Settings:
         constraints: One or several of scipy's `LinearConstraint`, `NonlinearConstraint` and
             constraint dicts, and cvxpy constraints.
         convex_term: A convex cvxpy expression to add to the function; concave in a maximisation.
-        constraint_tol: The largest violation of a nonlinear constraint that counts as feasible.
+        constraint_tol: The largest violation that counts as feasible. For a nonlinear constraint
+            whose size is below 1, it is relative to that size.
         warm_start: An earlier result, on the same or a similar function. A bundle method first
             calls the function where that run took its last cuts.
         max_evaluations: The most calls of the function. The default grows with the dimension.

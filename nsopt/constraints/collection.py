@@ -1,16 +1,27 @@
 """All of a run's constraints, and their multipliers in the order in which they were given."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nsopt.constraints.conic import Conic, project
+from nsopt.constraints.conic import Conic
+from nsopt.constraints.feasible_set import FeasibleSet
 from nsopt.constraints.nonlinear import Nonlinear
 from nsopt.constraints.region import Region
+from nsopt.result import Status
 from nsopt.validation import Array
 
-_LARGEST_DENSE_PROJECTION = 500_000  # entries
+_ROUNDING = 1e-15  # as a share of a constraint's size
+
+
+class Levels(NamedTuple):
+    """A linear constraint's place in the region, and its entries' shape in column-major order."""
+
+    span: slice
+    shape: tuple[int, ...]
 
 
 @dataclass
@@ -18,8 +29,8 @@ class Constraints:
     """The region and the cvxpy constraints hold at every trial point; the rest, at the end.
 
     Attributes:
-        places: For each constraint given, a slice of the region's levels, a `Nonlinear`, or an
-            index into the cvxpy constraints.
+        places: For each constraint given, its `Levels`, a `Nonlinear`, or an index into the
+            curved cvxpy constraints.
         tolerance: The largest violation that counts as feasible.
     """
 
@@ -27,7 +38,13 @@ class Constraints:
     region: Region | None = None
     nonlinear: list[Nonlinear] = field(default_factory=list)
     conic: Conic | None = None
-    places: list[slice | Nonlinear | int] = field(default_factory=list)
+    places: list[Levels | Nonlinear | int] = field(default_factory=list)
+    _units: Array | None = field(default=None, init=False)
+
+    @cached_property
+    def feasible_set(self) -> FeasibleSet:
+        """Where functions may be called."""
+        return FeasibleSet(self.region, self.conic)
 
     @property
     def features(self) -> set[str]:
@@ -40,26 +57,10 @@ class Constraints:
         }
         return {name for name in present if present[name]}
 
-    def admits(self, x: Array) -> bool:
-        """Whether a solver may evaluate `x` as it is."""
-        if self.region and self.region.overshoots(x).any():
-            return False
-        return not self.conic or self.conic.admits(x)
-
-    def project(self, x: Array) -> Array | None:
-        """The nearest point that a solver may evaluate, or None if there is none."""
-        region, conic = self.region, self.conic
-        if region and (region.lower > region.upper).any():
-            return None
-        if self.admits(x):
-            return x
-        if conic or not region:
-            return project(x, region, conic)
-        if not region.has_rows:
-            return region.restore(x)
-        small = x.size * len(region.lower) <= _LARGEST_DENSE_PROJECTION
-        nearest = region.project(x) if small else None
-        return project(x, region, None) if nearest is None else nearest
+    def project(self, x: Array, deadline: float = math.inf) -> Array | None:
+        """The nearest point that a solver may evaluate, or None if none is found."""
+        nearest = self.feasible_set.project(x, deadline)
+        return None if isinstance(nearest, Status) else nearest
 
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         """The excesses of all nonlinear constraints, and their subgradients as rows."""
@@ -69,6 +70,21 @@ class Constraints:
     def violation(self, x: Array) -> float:
         """The largest breach of the region and the cvxpy constraints."""
         return max((each.violation(x) for each in (self.region, self.conic) if each), default=0.0)
+
+    def nonlinear_violation(self, x: Array, excesses: Array, normals: Array) -> float:
+        """The largest excess, in units in which up to `tolerance` counts as feasible.
+
+        That is relative for a constraint whose size is below 1, and rounding is always allowed.
+        """
+        spans = np.linalg.norm(normals, axis=1) * np.linalg.norm(x)
+        if self._units is None:  # a limit of 0 tells nothing of the size, so the start has to
+            self._limits = np.abs(np.concatenate([each.limits for each in self.nonlinear]))
+            sizes = np.where(self._limits, self._limits, np.maximum(np.abs(excesses), spans))
+            self._units = np.where(sizes > 0, np.minimum(sizes, 1), 1)
+        rounding = _ROUNDING * (self._limits + np.abs(normals) @ np.abs(x))
+        is_broken = excesses > np.maximum(self.tolerance * spans.clip(self._units, 1), rounding)
+        shares = np.minimum(excesses / self._units, np.where(is_broken, np.inf, self.tolerance))
+        return float(shares.max(initial=0.0))
 
     def net_multipliers(self, one_sided: Array) -> list[Array]:
         """The multipliers of each nonlinear constraint's entries, from those of the excesses."""
@@ -82,8 +98,8 @@ class Constraints:
         """The multipliers of each constraint given, from those of the three kinds."""
         arranged, nonlinear = [], iter(self.net_multipliers(excesses))
         for place in self.places:
-            if isinstance(place, slice):
-                arranged.append(levels[place])
+            if isinstance(place, Levels):
+                arranged.append(levels[place.span].reshape(place.shape, order="F")[()])
             elif isinstance(place, Nonlinear):
                 arranged.append(next(nonlinear))
             else:

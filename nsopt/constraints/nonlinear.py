@@ -20,6 +20,7 @@ class Nonlinear:
     #: For each one-sided row, the entry of `fun(x)` that it limits, and +1 if from above.
     entries: Any = field(init=False, default=None)
     sides: Array = field(init=False)
+    limits: Array = field(init=False)
 
     def evaluate(self, x: Array) -> tuple[Array, Array]:
         """The excesses at `x`, and their subgradients as rows."""
@@ -39,7 +40,7 @@ class Nonlinear:
                 f"The Jacobian of {self.name} has shape {jacobian.shape}, not {expected}"
             )
         normals = self.sides[:, None] * jacobian.reshape(values.size, x.size)[self.entries]
-        return self.sides * values[self.entries] - self._limits, normals
+        return self.sides * values[self.entries] - self.limits, normals
 
     @property
     def equalities(self) -> Any:
@@ -58,4 +59,4 @@ class Nonlinear:
         limits = np.concatenate([self.upper, -self.lower])
         rows = np.flatnonzero(np.isfinite(limits))
         self.entries, self.sides = rows % size, np.where(rows < size, 1.0, -1.0)
-        self._limits = limits[rows]
+        self.limits = limits[rows]

@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 from scipy.sparse import csr_array, issparse, vstack
 
-from nsopt.constraints.collection import Constraints
-from nsopt.constraints.conic import Conic
+from nsopt.constraints.collection import Constraints, Levels
+from nsopt.constraints.conic import Conic, Rows
 from nsopt.constraints.nonlinear import Nonlinear
 from nsopt.constraints.region import Region
 from nsopt.oracle import Oracle
@@ -30,34 +31,44 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
     box = _read_bounds(bounds, shape)
     size = len(box[0])
     found = Constraints(settings.constraint_tol)
-    conic: list[Any] = []
-    matrices, limits = [np.empty((0, size))], [box]
+    in_cvxpy = [given for given in constraints if _is_cvxpy(given)]
+    if in_cvxpy or convex_term is not None:
+        found.conic = Conic(in_cvxpy, convex_term, shape, sign, settings.constraint_tol)
+    cvxpy_places = iter(found.conic.places if found.conic else [])
+    blocks, levels = [Rows(np.empty((0, size)), *box)], size
     for index, given in enumerate(constraints):
         name = f"constraints[{index}]"
-        if isinstance(given, LinearConstraint):
-            first = sum(len(lower) for lower, _ in limits)
-            matrices.append(_read_matrix(name, given.A, size))
-            limits.append(_read_limits(name, given.lb, given.ub, matrices[-1].shape[:1]))
-            found.places.append(slice(first, first + matrices[-1].shape[0]))
-        elif isinstance(given, NonlinearConstraint | Mapping):
-            found.nonlinear.append(_read_nonlinear(name, given, box))
-            found.places.append(found.nonlinear[-1])
-        elif "cvxpy" in sys.modules and isinstance(given, sys.modules["cvxpy"].Constraint):
-            found.places.append(len(conic))
-            conic.append(given)
+        place = next(cvxpy_places) if _is_cvxpy(given) else _read_scipy(name, given, box)
+        if isinstance(place, Rows):
+            blocks.append(place)
+            span = slice(levels, levels := levels + len(place.upper))
+            found.places.append(Levels(span, getattr(given, "shape", place.upper.shape)))
         else:
-            raise TypeError(
-                f"{name} must be a LinearConstraint, a NonlinearConstraint, a dict or a cvxpy "
-                f"constraint, not {given!r:.80}"
-            )
-    lower, upper = map(np.concatenate, zip(*limits, strict=True))
+            found.places.append(place)
+    found.nonlinear = [place for place in found.places if isinstance(place, Nonlinear)]
+    matrices, *limits = zip(*blocks, *found.conic.implied_rows if found.conic else [], strict=True)
+    lower, upper = map(np.concatenate, limits)
     if len(lower) > size or np.isfinite([lower, upper]).any():
         is_sparse = any(map(issparse, matrices))
         rows = vstack(list(map(csr_array, matrices))) if is_sparse else np.vstack(matrices)
         found.region = Region(rows, lower, upper)
-    if conic or convex_term is not None:
-        found.conic = Conic(conic, convex_term, shape, sign)
     return found
+
+
+def _is_cvxpy(given: Any) -> bool:
+    return "cvxpy" in sys.modules and isinstance(given, sys.modules["cvxpy"].Constraint)
+
+
+def _read_scipy(name: str, given: Any, box: tuple[Array, Array]) -> Rows | Nonlinear:
+    if isinstance(given, LinearConstraint):
+        matrix = _read_matrix(name, given.A, len(box[0]))
+        return Rows(matrix, *_read_limits(name, given.lb, given.ub, matrix.shape[:1]))
+    if isinstance(given, NonlinearConstraint | Mapping):
+        return _read_nonlinear(name, given, box)
+    raise TypeError(
+        f"{name} must be a LinearConstraint, a NonlinearConstraint, a dict or a cvxpy "
+        f"constraint, not {given!r:.80}"
+    )
 
 
 def _read_bounds(bounds: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -69,8 +80,8 @@ def _read_bounds(bounds: Any, shape: tuple[int, ...]) -> tuple[Array, Array]:
         lower, upper = zip(*bounds, strict=True)
     except (TypeError, ValueError) as error:
         raise ValueError("bounds must be a Bounds, or a (min, max) pair per variable") from error
-    lows = [-np.inf if limit is None else limit for limit in lower]
-    highs = [np.inf if limit is None else limit for limit in upper]
+    lows = [-np.inf if limit is None else np.squeeze(limit) for limit in lower]
+    highs = [np.inf if limit is None else np.squeeze(limit) for limit in upper]
     return _read_limits("bounds", lows, highs, (int(np.prod(shape)),))
 
 
@@ -111,8 +122,12 @@ def _read_nonlinear(name: str, given: Any, box: tuple[Array, Array]) -> Nonlinea
             raise ValueError(f"{name} sets keep_feasible, which nsopt honours only if it is linear")
         oracle = Oracle(given.fun, given.jac, bounds=box)
         return Nonlinear(name, oracle, *_read_limits(name, given.lb, given.ub))
+    # scipy ignores other keys, but one that is nearly a missing one's name is a slip.
     for key in given.keys() - set(_KEYS):
-        raise ValueError(unknown_name(f"key in {name}:", key, _KEYS))
+        if get_close_matches(
+            str(key).lower(), [name for name in _KEYS if name not in given], 1, 0.8
+        ):
+            raise ValueError(unknown_name(f"key in {name}:", key, _KEYS))
     kind = str(given.get("type")).lower()
     if kind not in ("eq", "ineq"):
         raise ValueError(unknown_name(f"type of {name}:", given.get("type"), ("eq", "ineq")))

@@ -5,11 +5,11 @@ from typing import Any
 import daqp
 import numpy as np
 from scipy.linalg import lstsq
-from scipy.sparse import eye_array
+from scipy.sparse import coo_array, eye_array
 from scipy.sparse.linalg import spsolve
 
 from nsopt.subproblem.model import Indices
-from nsopt.validation import Array
+from nsopt.validation import EPSILON, Array
 
 _ROUNDING = 1e-14
 _RIDGE = 1e-14
@@ -21,6 +21,10 @@ class Region:
     """`lower <= levels(x) <= upper`, where the levels are x itself and then `matrix @ x`.
 
     The matrix is dense or sparse. Its rows are kept at unit length, so every level is a distance.
+
+    Attributes:
+        bounds: The limits of x itself.
+        box: Those, narrowed by the rows that limit a single variable.
     """
 
     def __init__(self, matrix: Any, lower: Array, upper: Array) -> None:
@@ -34,6 +38,10 @@ class Region:
         self.bounds = self.lower[: self.dimension], self.upper[: self.dimension]
         self.has_bounds = bool(np.isfinite(self.bounds).any())
         self.has_rows = bool(matrix.shape[0])
+        terms = (self.matrix != 0).sum(axis=1)
+        # A sum's rounding grows in step with its terms if they are alike, as on a simplex.
+        self._rounding = np.maximum(_ROUNDING, EPSILON / 2 * terms)
+        self.box = self._narrowed_bounds(np.flatnonzero(terms == 1))
 
     def levels(self, x: Array) -> Array:
         return np.concatenate([x, self.matrix @ x]) if self.has_rows else x
@@ -49,7 +57,7 @@ class Region:
         levels = self.levels(x)
         overshoots: Array = levels - levels.clip(self.lower, self.upper)
         if self.has_rows and (rows := overshoots[self.dimension :]).any():
-            rounding = _ROUNDING * (self._magnitudes @ np.abs(x) + 1e-4 * np.abs(x).max())
+            rounding = self._rounding * (self._magnitudes @ np.abs(x) + 1e-4 * np.abs(x).max())
             rows[np.abs(rows) <= rounding] = 0
         return overshoots
 
@@ -60,10 +68,11 @@ class Region:
 
     def restore(self, x: Array) -> Array | None:
         """Mend the small breaches of a nearly feasible point. None if that fails."""
-        x = x.clip(*self.bounds)
+        x = x.clip(*self.box)
         if not self.has_rows:
             return x
         size, held = self.dimension, self.lower == self.upper
+        held[:size] = self.box[0] == self.box[1]
         for attempt in range(30):
             overshoots = self.overshoots(x)
             if not overshoots.any():
@@ -76,8 +85,8 @@ class Region:
             rows: Indices = np.flatnonzero(held[size:])
             free = np.flatnonzero(~held[:size])
             x[free] -= _shortest_solution(self.matrix[rows][:, free], overshoots[size:][rows])
-            held[:size] |= (x < self.bounds[0]) | (x > self.bounds[1])
-            x = x.clip(*self.bounds)
+            held[:size] |= (x < self.box[0]) | (x > self.box[1])
+            x = x.clip(*self.box)
         return None
 
     def project(self, x: Array) -> Array | None:
@@ -94,6 +103,21 @@ class Region:
             primal_tol=1e-11,
         )
         return self.restore(x + scale * step) if flag == 1 else None
+
+    def _narrowed_bounds(self, single: Indices) -> tuple[Array, Array]:
+        lower, upper = (side.copy() for side in self.bounds)
+        if single.size:
+            entries = coo_array(self.matrix[single])
+            entries.eliminate_zeros()
+            levels = self.dimension + single[entries.row]
+            ends = np.array([self.lower[levels], self.upper[levels]]) / entries.data
+            low, high = np.where(entries.data > 0, ends, ends[::-1])
+            np.maximum.at(lower, entries.col, low)
+            np.minimum.at(upper, entries.col, high)
+        # Limits that cross by their rounding alone, as in 3 x >= 0.3 and x <= 0.1, are equal.
+        is_touching = (lower > upper) & np.isclose(lower, upper, _ROUNDING, 0)
+        meeting = lower.clip(*self.bounds)
+        return np.where(is_touching, meeting, lower), np.where(is_touching, meeting, upper)
 
 
 def _shortest_solution(matrix: Any, targets: Array) -> Array:

@@ -1,91 +1,139 @@
 """The subproblem with cvxpy constraints and a known convex term, both kept exact."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nsopt.constraints.conic import TIGHT, Conic, region_constraints
+from nsopt.constraints.conic import Conic
+from nsopt.constraints.feasible_set import FeasibleSet
+from nsopt.constraints.local_form import FAR, LocalForm
 from nsopt.constraints.region import Region
-from nsopt.subproblem import CLARABEL
-from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_quietly
+from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_tightly
 from nsopt.subproblem.model import ACCURATE, Model, Step, checked_step
 from nsopt.validation import Array
 
+_MOST_TRIES = 5
+_MISFIT = 100  # the factor between a step's length and the guess at it that calls for another try
+#: As a share of the centre's length. On a finer scale, a curved constraint's rounding shows.
+_FINEST = 1e-2
+_RESOLVED = 1e-7  # the share of the values at stake below which a decrease has few right digits
+
 
 class ConicSubproblem(CvxpyBackend):
-    """After each step, it holds the multipliers of the region and of the cvxpy constraints."""
+    """Solved in units of the step's length and of the values at stake, which it has to guess.
+
+    Attributes:
+        level_multipliers: Those of the region in the last step.
+        multipliers: Those of the curved constraints.
+    """
 
     def __init__(self, solver: str, capacity: int, conic: Conic, region: Region | None) -> None:
         super().__init__(solver, capacity)
-        self._conic, self._first_length = conic, 0.0
-        self._limits = region_constraints(region, conic.flat)
+        self._conic, self._set = conic, FeasibleSet(region, conic)
+        self._form: LocalForm | None = None
+        self._form_place: tuple[Array, float] | None = None
+        self._length, self._longest = math.inf, 0.0  # of the last step, and of any
         self.level_multipliers = np.zeros(len(region.lower) if region else 0)
         self.multipliers: list[Any] = [np.zeros(each.shape) for each in conic.constraints]
 
-    def step(self, model: Model, step_size: float, centre: Array) -> Step:
-        is_flat = not (model.weights @ np.abs(model.subgradients)).any()
-        if is_flat and self._conic.term.is_constant() and not model.weights @ model.errors:
+    def step(
+        self, model: Model, step_size: float, centre: Array, deadline: float = math.inf
+    ) -> Step:
+        """`centre + direction` is feasible, and the cut allows for the solver's duality gap."""
+        slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
+        if not slope and self._conic.term.is_constant() and not model.weights @ model.errors:
             return checked_step(model, step_size, 0 * centre, model.weights)
-        best = Step.none(centre.size, model.weights)
-        # The estimate misses how steep the term is, so the units given are tried too.
-        for unit in self._unit(model, step_size, centre), 1.0:
-            step = self._solve(model, step_size, centre, unit)
-            if step and step.inexactness < best.inexactness:
-                best = step
-                self._read_multipliers(unit)
+        finest = _FINEST * (float(np.linalg.norm(centre)) or self._longest)
+        length = max(min(self._length, step_size * (slope or 1.0)), finest)
+        best, tried = Step.none(centre.size, model.weights), list[float]()
+        for _ in range(_MOST_TRIES):
+            tried.append(length)
+            unit = length * slope + self._term_change(centre, length) or length**2 / step_size
+            step, found = self._solve(model, step_size, centre, length, unit, deadline)
+            if step and step.inexactness * step.decrease < best.inexactness * best.decrease:
+                assert self._form is not None
+                best, self._length = step, found
+                self.level_multipliers, self.multipliers = self._form.multipliers(unit)
             if best.inexactness <= ACCURATE:
                 break
+            guesses = [max(found, length / _MISFIT**2, finest)] if found < math.inf else []
+            if not step:
+                guesses += [max(tried) * _MISFIT]
+            fresh = [g for g in guesses if np.abs(np.log10(g / np.array(tried))).min() > 1]
+            if not fresh:
+                break
+            length = fresh[0]
+        self._longest = max(self._longest, float(np.linalg.norm(best.direction)))
+        # A gap that is lost in the size of the values is no fault of this answer.
+        stake = slope * finest / _FINEST + abs(self._conic.value(centre))
+        if 0 < best.decrease < _RESOLVED * stake:
+            best.inexactness *= best.decrease / (_RESOLVED * stake)
         return best
 
-    def _solve(self, model: Model, step_size: float, centre: Array, unit: float) -> Step | None:
-        length = np.sqrt(step_size * unit)
-        scaled = replace(
-            model, subgradients=model.subgradients * (length / unit), errors=model.errors / unit
-        )
-        conic, problem = self._conic, self._load(scaled)
-        for name, value in ("centre", centre), ("length", length), ("weight", 1 / unit):
-            problem.param_dict[name].value = value
-        options = TIGHT if self._solver.upper() == CLARABEL else {}
-        if not solve_quietly(problem, self._solver, **options):
-            return None
-        direction = conic.flat.value - centre
+    def _solve(
+        self,
+        model: Model,
+        step_size: float,
+        centre: Array,
+        length: float,
+        unit: float,
+        deadline: float,
+    ) -> tuple[Step | None, float]:
+        """The step if it is usable, and its length if the solver gave any answer."""
+        form, conic = self._form_at(centre, length), self._conic
+        slopes, errors = model.subgradients * (length / unit), model.errors / unit
+        # A cut that lies far below is out of play, and would spoil the solver's tolerances.
+        errors = np.minimum(errors, FAR * np.maximum(np.linalg.norm(slopes, axis=1), 1))
+        problem = self._load(replace(model, subgradients=slopes, errors=errors))
+        self._proximity.value, self._term_weight.value = length**2 / (step_size * unit), 1 / unit
+        if (gap := solve_tightly(problem, self._solver, deadline)) is None:
+            return None, math.inf
+        solved = length * form.direction.value
+        found = float(np.linalg.norm(solved))
+        trial = self._set.mend(centre + solved, length, deadline)
+        if trial is None or found > FAR / 4 * length:
+            return None, found
+        direction = trial - centre
         weights = model.feasible_weights(problem.constraints[0].dual_value[: len(model.errors)])
         # Optimality gives the subgradient of the term and the constraints at the trial point.
-        normal = -direction / step_size - weights @ model.subgradients
-        change = conic.value(centre + direction) - conic.value(centre)
+        normal = -solved / step_size - weights @ model.subgradients
+        change = conic.value(trial) - conic.value(centre)
         # Rounding may put the trial point just outside the term's domain; the run then steps back.
         change = change if np.isfinite(change) else float(normal @ direction)
-        return checked_step(model, step_size, direction, weights, normal, change)
+        step = checked_step(model, step_size, direction, weights, normal, change)
+        doubt = unit * gap + abs(float(normal @ (direction - solved)))
+        step.error, step.decrease = step.error + doubt, step.decrease + doubt
+        step.inexactness = max(step.inexactness, doubt / step.decrease if doubt else 0.0)
+        return step, found
 
-    def _read_multipliers(self, unit: float) -> None:
-        self.multipliers = [_times(unit, each.dual_value) for each in self._conic.constraints]
-        self.level_multipliers[:] = 0
-        for indices, sign, constraint in self._limits:
-            self.level_multipliers[indices] += sign * unit * constraint.dual_value
+    def _term_change(self, centre: Array, length: float) -> float:
+        """About how much the term changes over this length."""
+        if self._conic.term.is_constant():
+            return 0.0
+        offset = np.full(centre.size, length / math.sqrt(centre.size))
+        values = np.array([self._conic.value(centre + side * offset) for side in (0, 1, -1)])
+        changes = np.abs(values[1:] - values[0])
+        return float(changes[np.isfinite(changes)].max(initial=0.0))
 
-    def _unit(self, model: Model, step_size: float, centre: Array) -> float:
-        """The size of the values at stake, since a solver's tolerances are partly absolute."""
-        slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
-        self._first_length = self._first_length or step_size * slope
-        reach = max(float(np.linalg.norm(centre)), self._first_length)
-        return slope * reach + abs(self._conic.value(centre)) or 1.0
+    def _form_at(self, centre: Array, length: float) -> LocalForm:
+        if self._form is None and self._form_place:  # after pickling, with the same sizes
+            self._form = LocalForm(self._set.region, self._conic, *self._form_place)
+        if self._form is None or not self._form.fits(centre, length):
+            self._form = LocalForm(self._set.region, self._conic, centre, length)
+            self._form_place, self._problem = (centre, length), None
+        self._form.move(centre, length)
+        return self._form
 
     def _build(self, size: int, count: int) -> Any:
-        """The plain subproblem, whose direction is in units of `length`, and the known parts."""
-        cp, conic = load_cvxpy(), self._conic
-        plain = super()._build(conic.variable.size, count)
-        centre = cp.Parameter(conic.variable.size, name="centre")
-        step = cp.Parameter(name="length") * plain.var_dict["direction"]
-        limits = [constraint for _, _, constraint in self._limits]
-        return cp.Problem(
-            cp.Minimize(
-                plain.objective.expr + cp.Parameter(name="weight", nonneg=True) * conic.term
-            ),
-            [*plain.constraints, conic.flat == centre + step, *limits, *conic.constraints],
-        )
+        assert self._form is not None
+        cp, form = load_cvxpy(), self._form
+        self._proximity, self._term_weight = cp.Parameter(nonneg=True), cp.Parameter(nonneg=True)
+        height, cuts = self._cuts(form.direction, count)
+        proximal_term = self._proximity * cp.sum_squares(form.direction) / 2
+        objective = height + proximal_term + self._term_weight * form.term
+        return cp.Problem(cp.Minimize(objective), [cuts, *form.constraints])
 
-
-def _times(factor: float, dual: Any) -> Any:
-    """A cone's dual value is a list of arrays."""
-    return [factor * each for each in dual] if isinstance(dual, list) else factor * dual
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_form": None, "_proximity": None, "_term_weight": None}

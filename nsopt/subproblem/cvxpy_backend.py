@@ -1,16 +1,32 @@
 """The scaled subproblem, solved through cvxpy: compiled once, then re-solved with new data."""
 
+import math
 import threading
+import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from nsopt.subproblem import CLARABEL
 from nsopt.subproblem.model import Model
 from nsopt.validation import Array, unknown_name
 
 # The warning filters are global, and threads that overlap would leave them changed for good.
 _FILTERS = threading.Lock()
+#: The defaults leave as much error in one subproblem as is allowed in the whole run.
+_TIGHT: dict[str, dict[str, Any]] = {
+    CLARABEL: {
+        **dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11),
+        "reduced_tol_feas": 1e-7,  # what it settles for when it can get no further
+        "equilibrate_enable": False,  # the data come scaled, and scaling them again costs digits
+    },
+    "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
+    "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9},
+}
+_OTHERS_GAP = 1e-9  # taken for the relative gap of a solver whose own is not read
+_TIME_LIMITS = {"SCS": "time_limit_secs"} | dict.fromkeys([CLARABEL, "OSQP", "HIGHS"], "time_limit")
 
 
 class CvxpyBackend:
@@ -24,7 +40,7 @@ class CvxpyBackend:
     def solve(self, model: Model) -> tuple[Array, Array] | None:
         """The direction and the weights for a step size of 1, or None on failure."""
         problem = self._load(model)
-        if not solve_quietly(problem, self._solver):
+        if not _is_solved(problem, lambda: problem.solve(solver=self._solver, warm_start=False)):
             return None
         rows, size = model.subgradients.shape
         return problem.var_dict["direction"].value[:size], problem.constraints[0].dual_value[:rows]
@@ -53,12 +69,18 @@ class CvxpyBackend:
 
     def _build(self, size: int, count: int) -> Any:
         cp = load_cvxpy()
-        direction, levels = cp.Variable(size, name="direction"), cp.Variable(count)
-        slopes = cp.Parameter((self._capacity, size), name="slopes")
+        direction = cp.Variable(size, name="direction")
+        height, cuts = self._cuts(direction, count)
+        return cp.Problem(cp.Minimize(height + cp.sum_squares(direction) / 2), [cuts])
+
+    def _cuts(self, direction: Any, count: int) -> tuple[Any, Any]:
+        """The model's value, and the constraint that holds it above the cuts."""
+        cp = load_cvxpy()
+        levels = cp.Variable(count)
+        slopes = cp.Parameter((self._capacity, direction.size), name="slopes")
         membership = cp.Parameter((self._capacity, count), name="membership")
         errors = cp.Parameter(self._capacity, name="errors")
-        objective = cp.Minimize(cp.sum(levels) + cp.sum_squares(direction) / 2)
-        return cp.Problem(objective, [slopes @ direction - membership @ levels <= errors])
+        return cp.sum(levels), slopes @ direction - membership @ levels <= errors
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_problem": None}
@@ -71,15 +93,48 @@ def load_cvxpy() -> Any:
     return cvxpy
 
 
-def solve_quietly(problem: Any, solver: str, **options: Any) -> bool:
-    """Whether there is an answer. Callers check it, so cvxpy's doubts about it are not shown."""
+def solve_tightly(problem: Any, solver: str, deadline: float) -> float | None:
+    """The duality gap of an answer that is nearly as good as rounding allows, if there is one."""
+    cp, name, seconds = load_cvxpy(), solver.upper(), deadline - time.monotonic()
+    if seconds <= 0:
+        return None
+    options = _TIGHT.get(name, {})
+    if name in _TIME_LIMITS and seconds < math.inf:
+        options = options | {_TIME_LIMITS[name]: seconds}
+    gap = math.nan
+
+    def solve() -> None:
+        """As `problem.solve`, which does not pass on the dual objective."""
+        nonlocal gap
+        try:
+            data, chain, inverse = problem.get_problem_data(name, solver_opts=options)
+        except cp.SolverError as error:
+            raise ValueError(
+                f"The cvxpy solver {solver} cannot take these constraints or this convex_term. "
+                f"The default, {CLARABEL}, takes every cone."
+            ) from error
+        raw = chain.solve_via_data(problem, data, solver_opts=dict(options))
+        problem.unpack_results(raw, chain, inverse)
+        if name == CLARABEL:
+            gap = abs(raw.obj_val - raw.obj_val_dual)
+        elif problem.status == cp.OPTIMAL:
+            gap = _OTHERS_GAP * (1 + abs(problem.value))
+
+    return gap if _is_solved(problem, solve) and math.isfinite(gap) else None
+
+
+def _is_solved(problem: Any, solve: Callable[[], object]) -> bool:
+    """Callers check the answer, so cvxpy's doubts about it are not shown."""
     cp = load_cvxpy()
     try:
-        with _FILTERS, warnings.catch_warnings(action="ignore", category=UserWarning):
-            problem.solve(solver=solver, warm_start=False, **options)
-    except cp.SolverError:
-        return False
-    return problem.status in cp.settings.SOLUTION_PRESENT
+        with _FILTERS, warnings.catch_warnings(action="ignore"):
+            solve()
+    except BaseException as error:
+        # Clarabel's panic at a cone's edge has no class to import, and is no Exception.
+        if isinstance(error, cp.SolverError) or type(error).__name__ == "PanicException":
+            return False
+        raise
+    return problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 
 
 def check_solver_name(name: str) -> None:

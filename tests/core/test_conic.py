@@ -1,12 +1,19 @@
-"""cvxpy constraints and convex terms in other units, and where nothing is to be gained."""
+"""cvxpy constraints and convex terms: any units, what they imply, and what is refused."""
+
+import pickle
 
 import cvxpy as cp
 import numpy as np
 import pytest
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
+from numpy.testing import assert_allclose
+from scipy.optimize import Bounds, LinearConstraint
 
 import nsopt
+from benchmarks.reliability.constraints import Case
 
 GOAL = np.array([3.0, 4.0])
+PARAMETERS = "weight", "length", "errors"
 
 
 @pytest.mark.parametrize("unit", [1e-8, 1, 1e8])
@@ -43,3 +50,127 @@ def test_a_steep_term_beside_a_function_that_is_flat_at_the_start():
     result = nsopt.minimize(lambda x: (x @ x, 2 * x), [1e-9, 0, 0], jac=True, convex_term=term)
     assert result.success
     assert result.fun == pytest.approx(-0.75)
+
+
+def nearest(goal, x0, **options):
+    goal = np.array(goal, float)
+    return nsopt.minimize(
+        lambda x: (((x - goal) ** 2).sum(), 2 * (x - goal)), x0, jac=True, **options
+    )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("budget", 1e6, "linear", 2),
+        Case("squares", 3e3, "linear", 0),
+        Case("squares", 1e-4, "l1", 3),
+        Case("far-ball", 1e9, "squares", 0),
+        Case("roots", 1e6, "l1", 2),
+        Case("barrier", 1e-6, "squares", 3),
+        Case("scipy-budget", 1e9, "l1", 2),
+    ],
+    ids=str,
+)
+def test_sets_of_any_size_are_solved_from_inside(case):
+    result, error, breach = case.solve()
+    assert result.success
+    assert abs(error) < 1e-6
+    assert breach < 1e-14
+    assert result.violation <= max(1e-8, 1e-14 * case.scale)
+
+
+@pytest.mark.parametrize("x0", [[0, 0], [3, -1]])
+def test_the_domain_of_a_function_in_a_constraint_counts(x0):
+    result = nearest([3, -1], x0, constraints=cp.inv_pos(cp.Variable(2)[1]) <= 2)
+    assert result.success
+    assert_allclose(result.x, [3, 0.5], atol=1e-4)
+
+
+def test_a_start_outside_the_domain_of_the_term():
+    result = nearest([-1], [-1], convex_term=4 * cp.inv_pos(cp.Variable(1)))
+    assert result.success
+    assert result.fun == pytest.approx(8)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"diag": True}, [[1, 0], [0, -1]]),
+        ({"sparsity": ([0, 1], [1, 1])}, [[0, 3], [0, -1]]),
+        ({"symmetric": True}, [[1, 0.5], [0.5, -1]]),
+        ({"nonpos": True}, [[0, 0], [-2, -1]]),
+        ({"bounds": [-1.5, 2]}, [[1, 2], [-1.5, -1]]),
+    ],
+)
+def test_every_attribute_of_the_variable_counts(attributes, expected):
+    goal = [[1, 3], [-2, -1]]
+    result = nearest(goal, goal, constraints=cp.sum(cp.Variable((2, 2), **attributes)) <= 10)
+    assert result.success
+    assert_allclose(result.x, expected, atol=1e-4)
+
+
+def test_the_multipliers_of_affine_constraints_are_cvxpys():
+    x, goal = cp.Variable((2, 3)), np.arange(6.0).reshape(2, 3) % 4
+    limits = [x <= np.array([[2, 0, 3], [1, 2, 5]]), cp.sum(x, axis=0) == 1, x[1, 1] >= 1.5]
+    result = nearest(goal, 0 * goal, constraints=limits)
+    cp.Problem(cp.Minimize(cp.sum_squares(x - goal)), limits).solve(cp.CLARABEL)
+    for found, limit in zip(result.multipliers, limits, strict=True):
+        assert_allclose(found, limit.dual_value, atol=1e-2)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e6])
+def test_a_narrow_miss_is_infeasible_at_any_size(size):
+    x = cp.Variable(2)
+    limits = [cp.sum_squares(x) <= size**2, x[0] >= 1.001 * size]
+    assert nsopt.Run([0, 0], constraints=limits).result().status is nsopt.Status.INFEASIBLE
+
+
+def test_a_set_with_no_inside_is_not_infeasible():
+    start = nsopt.Run(np.zeros(3), constraints=cp.sum_squares(cp.Variable(3) - 1) <= 0).ask()
+    assert ((start - 1) ** 2).sum() <= 1e-8
+
+
+@pytest.mark.parametrize("size", [20_000, 30_000])
+def test_a_large_simplex_holds_its_centre(size):
+    total = LinearConstraint(np.ones((1, size)), 1, 1)
+    run = nsopt.Run(np.full(size, 1 / size), bounds=Bounds(0, np.inf), constraints=total)
+    assert_allclose(run.ask(), 1 / size, rtol=1e-10)
+
+
+def test_parameters_may_have_any_name():
+    x = cp.Variable(2)
+    weight, length, errors = (cp.Parameter(name=n, nonneg=True, value=1) for n in PARAMETERS)
+    limit = cp.norm2(x - cp.Parameter(2, name="centre", value=[0, 0])) <= length * errors
+    result = nearest(GOAL, [0, 0], constraints=limit, convex_term=weight * cp.norm2(x))
+    assert result.fun == pytest.approx(17)
+
+
+def test_a_pickled_run_goes_on_where_cvxpy_gives_out_the_same_ids(monkeypatch):
+    for shift in range(0, 12, 2):
+        first = ID_COUNTER.count
+        saved = pickle.dumps(nsopt.Run([0, 0], constraints=cp.norm2(cp.Variable(2)) <= 1))
+        with monkeypatch.context() as patch:
+            patch.setattr(ID_COUNTER, "count", first - shift)
+            assert pickle.loads(saved).finish(lambda x: (GOAL @ x, GOAL)).fun == pytest.approx(-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"constraints": cp.FiniteSet(cp.Variable(2), [0, 1])}, "FiniteSet is not convex"),
+        ({"convex_term": cp.transforms.indicator([cp.Variable(2) >= 0])}, "indicator"),
+        ({"constraints": cp.norm2(cp.Variable(2, complex=True)) <= 1}, "must be real"),
+        ({"constraints": cp.Variable(2) <= cp.Parameter(name="cap")}, "cap has no value"),
+        (
+            {
+                "constraints": cp.norm2(cp.Variable(2)) <= 1,
+                "method": nsopt.make_solver("proximity-bundle", solver="OSQP"),
+            },
+            "OSQP cannot take",
+        ),
+    ],
+)
+def test_what_cannot_be_solved_is_refused_by_name(options, message):
+    with pytest.raises(ValueError, match=message):
+        nearest(GOAL, [0, 0], **options)

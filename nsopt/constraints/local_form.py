@@ -1,0 +1,179 @@
+"""The feasible set and the convex term as cvxpy sees them best: near a point, in units near 1.
+
+A conic solver's tolerances are relative to the largest of its data, and cvxpy writes a square as
+a cone around the number 1. So `sum_squares(x) <= 9e6` as given is solved to few digits, or not at
+all. Here x is `centre + length * direction`, and each function's argument is divided by its size.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from nsopt.constraints.conic import Conic, entries, magnitude, with_args
+from nsopt.constraints.region import Region
+from nsopt.subproblem.cvxpy_backend import load_cvxpy
+from nsopt.validation import Array
+
+#: A limit that is farther than this many lengths is moved in to there.
+FAR = 1e3
+_DRIFT = 30  # the factor by which a size may change before it is worth compiling again
+
+# cvxpy's functions by the names of their classes, less case, underscores and suffixes.
+_SCALE_WITH_ALL_ARGUMENTS = {
+    *("abs", "max", "maximum", "min", "minimum", "sumlargest", "norm1", "norminf", "pnorm"),
+    *("lambdamax", "lambdasumlargest", "sigmamax", "normnuc", "geomean", "relentr", "kldiv"),
+}
+_SCALE_BY_ENTRY = {"power", "log", "entr", "exp"}
+_SCALED = {*_SCALE_WITH_ALL_ARGUMENTS, *_SCALE_BY_ENTRY, "quadoverlin", "quadform", "huber"}
+
+
+class LocalForm:
+    """Compiled by cvxpy once, and moved by its parameters for as long as the sizes fit.
+
+    Attributes:
+        direction: The variable.
+        constraints: Those of the region and of `conic`.
+        term: The convex term, in the units given.
+    """
+
+    def __init__(
+        self,
+        region: Region | None,
+        conic: Conic | None,
+        centre: Array,
+        length: float,
+        slack: float = 0.0,
+    ) -> None:
+        """`slack` loosens each curved inequality by that share of its size."""
+        cp = load_cvxpy()
+        self._region, self._conic = region, conic
+        self.direction = cp.Variable(centre.size)
+        self._centre, self._length = cp.Parameter(centre.size), cp.Parameter()
+        self._limits = self._limits_of(region) if region else []
+        self._curved: list[tuple[Any, Any]] = []
+        self._sizes: list[tuple[Any, Any]] = []
+        if conic:
+            self._x = self._centre + self._length * self.direction
+            self._probes = _probes(conic, centre, length)
+            self._curved = [self._scaled_constraint(each, slack) for each in conic.constraints]
+            self.term = self._scaled(conic.term)
+        self.constraints = [each[-1] for each in (*self._limits, *self._curved)]
+        self.move(centre, length)
+
+    def fits(self, centre: Array, length: float) -> bool:
+        """Whether the sizes that it was built for still hold around `centre`."""
+        if self._conic:
+            self._probes = _probes(self._conic, centre, length)
+        drifts = (self._measure(item) / size for item, size in self._sizes)
+        return all(np.all((drift < _DRIFT) & (drift > 1 / _DRIFT)) for drift in drifts)
+
+    def move(self, centre: Array, length: float) -> None:
+        self._centre.value, self._length.value = centre, length
+        if region := self._region:
+            levels = region.levels(centre)
+            for indices, side, slack, _ in self._limits:
+                limits = (region.upper if side > 0 else region.lower)[indices]
+                slack.value = np.minimum(side * (limits - levels[indices]) / length, FAR)
+
+    def multipliers(self, unit: float) -> tuple[Array, list[Any]]:
+        """Those of the region's levels and of the other constraints, for an objective in `unit`."""
+        levels = np.zeros(len(self._region.lower) if self._region else 0)
+        for indices, side, _, limit in self._limits:
+            levels[indices] += side * unit / self._length.value * limit.dual_value
+        return levels, [_times(unit / size, each.dual_value) for size, each in self._curved]
+
+    def _limits_of(self, region: Region) -> list[tuple[Any, float, Any, Any]]:
+        """As (levels' indices, +1 if from above, the slack's parameter, constraint)."""
+        cp, levels = load_cvxpy(), self.direction
+        if region.has_rows:
+            levels = cp.hstack([levels, region.matrix @ levels])
+        equal, limits = region.lower == region.upper, []
+        for chosen, side in (
+            (equal, 1.0),
+            (~equal & np.isfinite(region.upper), 1.0),
+            (~equal & np.isfinite(region.lower), -1.0),
+        ):
+            if (indices := np.flatnonzero(chosen)).size:
+                slack, rise = cp.Parameter(indices.size), side * levels[indices]
+                limit = rise == slack if chosen is equal else rise <= slack
+                limits.append((indices, side, slack, limit))
+        return limits
+
+    def _scaled_constraint(self, constraint: Any, slack: float) -> tuple[Any, Any]:
+        cp, size = load_cvxpy(), self._size(constraint)
+        args = [cp.multiply(1 / size, self._scaled(arg)) for arg in constraint.args]
+        if slack and isinstance(constraint, cp.constraints.Inequality):
+            args[1] += slack
+        return size, with_args(constraint, args)
+
+    def _scaled(self, atom: Any) -> Any:
+        """An equal expression in `direction`, whose functions have arguments of about 1."""
+        cp, kind = load_cvxpy(), _kind(atom)
+        if isinstance(atom, cp.Variable):
+            return self._x
+        if atom.is_constant():
+            return atom
+        args = [self._scaled(arg) for arg in atom.args]
+        if kind not in _SCALED:
+            return atom.copy(args)
+        size = self._size(atom)
+        if kind in _SCALE_WITH_ALL_ARGUMENTS:
+            return size * atom.copy([arg / size for arg in args])
+        if kind == "exp":
+            return cp.multiply(size, cp.exp(args[0] - np.log(size)))
+        if kind == "quadoverlin":
+            return size[0] ** 2 / size[1] * atom.copy([args[0] / size[0], args[1] / size[1]])
+        share = cp.multiply(1 / size, args[0])
+        if kind == "log":
+            return cp.log(share) + np.log(size)
+        if kind == "entr":
+            return cp.multiply(size, cp.entr(share)) - cp.multiply(np.log(size), args[0])
+        if kind == "huber":
+            return size**2 * cp.huber(share, atom.M.value / size)
+        factor = atom.numeric([size]) if kind == "power" else size**2
+        return cp.multiply(factor, atom.copy([share, *args[1:]]))
+
+    def _size(self, item: Any) -> Any:
+        self._sizes.append((item, self._measure(item)))
+        return self._sizes[-1][1]
+
+    def _measure(self, item: Any) -> Any:
+        """The largest that `_magnitude` finds at the probes, or 1 where it finds nothing."""
+        assert self._conic is not None
+        found = []
+        for probe in self._probes:
+            with self._conic.at(probe):
+                found.append(_magnitude(item))
+        size = np.where(np.isfinite(found), found, 0).max(axis=0)
+        return np.where(size > 0, size, 1.0)
+
+
+def _magnitude(item: Any) -> Any:
+    """What a function's arguments, or a constraint, are divided by."""
+    kind = _kind(item)
+    if kind not in _SCALED or kind == "exp":
+        return magnitude(item)
+    if kind in _SCALE_BY_ENTRY:
+        return np.abs(entries(item.args[0]))
+    sizes = [np.abs(entries(arg)).max() for arg in item.args]
+    if kind == "quadoverlin":
+        return sizes
+    return np.max(sizes) if kind in _SCALE_WITH_ALL_ARGUMENTS else sizes[0]
+
+
+def _kind(item: Any) -> str:
+    name = type(item).__name__.removesuffix("Approx").removesuffix("Atom")
+    return name.lower().replace("_", "")
+
+
+def _probes(conic: Conic, centre: Array, length: float) -> list[Array]:
+    """The centre, and a point on either side in a direction that nothing is special about."""
+    rng = np.random.default_rng(0)
+    offset = rng.uniform(0.5, 1, conic.shape) * rng.choice([-1, 1], conic.shape)
+    offset = np.ravel(np.triu(offset) + np.triu(offset, 1).T if conic.is_symmetric else offset)
+    return [centre + side * length / np.linalg.norm(offset) * offset for side in (0, 1, -1)]
+
+
+def _times(factor: Any, dual: Any) -> Any:
+    """A cone's dual value is a list of arrays."""
+    return [factor * each for each in dual] if isinstance(dual, list) else factor * dual
