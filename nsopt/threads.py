@@ -6,30 +6,44 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import scipy.linalg  # noqa: F401  (loads scipy's own BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 _lock = threading.Lock()
 _holders: set[object] = set()
-_limit = ExitStack()
+_shared_limit = ExitStack()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The limit is the whole process's, so the first to enter sets it and the last lifts it."""
+    """Limit BLAS for the caller, however many threads do so at once.
+
+    A limit of the whole process is set by the first to enter, and lifted by the last to leave.
+    threadpoolctl heeds only the thread that set such a limit, until that thread gives up control.
+    """
+    shared, own = _libraries()
     holder = object()
     try:
         with _lock:
             if not _holders:
-                _limit.enter_context(_controller().limit(limits=1))
+                _shared_limit.callback(OpenBLASController.clear_controlling_thread)
+                _shared_limit.callback(shared.limit(limits=1).restore_original_limits)
+                OpenBLASController.clear_controlling_thread()
             _holders.add(holder)
-        yield
+        with own.limit(limits=1):
+            yield
     finally:
         with _lock:
             _holders.discard(holder)
             if not _holders:
-                _limit.close()
+                _shared_limit.close()
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> tuple[ThreadpoolController, ThreadpoolController]:
+    """Those whose limit is the whole process's, and those that have one for each thread."""
+    blas = ThreadpoolController().select(user_api="blas")
+    paths: dict[bool, list[str]] = {False: [], True: []}
+    for library in blas.info():
+        api, layer = library["internal_api"], library.get("threading_layer")
+        paths[api == "mkl" or (api, layer) == ("openblas", "openmp")].append(library["filepath"])
+    return blas.select(filepath=paths[False]), blas.select(filepath=paths[True])
