@@ -1,7 +1,11 @@
-"""A one-line display of a run's progress, on standard error."""
+"""Progress on standard error: one live line in a terminal, and now and then a line in a log."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+
+_SECONDS_BETWEEN_LINES = 5.0
 
 
 @contextmanager
@@ -10,10 +14,43 @@ def progress_display(enabled: bool) -> Iterator[Callable[[int, float], None] | N
     if not enabled:
         yield None
         return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
+    with status_line() as show:
+        yield lambda calls, best: show(f"{calls} calls, best {best:.10g}")
 
-    columns = SpinnerColumn(), "{task.completed} calls, best {task.fields[best]:.10g}"
-    with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True)) as display:
-        task = display.add_task("", total=None, best=float("nan"))
-        yield lambda calls, best: display.update(task, completed=calls, best=best)
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Yields a function that shows the latest status, beside the time elapsed."""
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    if not console.is_interactive or console.is_jupyter:  # rich would show the last state at most
+        with _log(lambda line: print(line, file=console.file, flush=True)) as show:
+            yield show
+        return
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    # By default, rich takes over what the user prints, and reads some of it as markup.
+    with Progress(*columns, console=console, redirect_stdout=False, redirect_stderr=False) as line:
+        task = line.add_task("starting", total=None)
+        yield lambda status: line.update(task, description=status)
+
+
+@contextmanager
+def _log(write: Callable[[str], None]) -> Iterator[Callable[[str], None]]:
+    """Write the first status, the last, and one every few seconds between."""
+    start = due = time.monotonic()
+    unwritten = ""
+
+    def show(status: str, is_last: bool = False) -> None:
+        nonlocal due, unwritten
+        now, unwritten = time.monotonic(), status
+        if now >= due or is_last:
+            write(f"{status} {timedelta(seconds=int(now - start))}")
+            due, unwritten = now + _SECONDS_BETWEEN_LINES, ""
+
+    try:
+        yield show
+    finally:
+        if unwritten:
+            show(unwritten, is_last=True)
