@@ -89,12 +89,15 @@ def entries_of(plugin: object, provider: str) -> list[Entry]:
     manager.add_hookspecs(hooks)
     manager.register(plugin, provider)
     hook_names = {f"nsopt_{kind}": kind for kind in KINDS}
-    implemented = [hook.name for hook in manager.get_hookcallers(plugin) or []]
-    try:
-        manager.check_pending()
-    except pluggy.PluginValidationError as error:
-        misspelt = next(name for name in implemented if name not in hook_names)
-        raise ValueError(unknown_name("hook", misspelt, hook_names)) from error
+    implemented = {
+        hook.name: hook.get_hookimpls() for hook in manager.get_hookcallers(plugin) or []
+    }
+    for hook_name, functions in implemented.items():
+        # An optional hook may be one of a later version, which pluggy says to pass over.
+        if hook_name not in hook_names and not all(each.optionalhook for each in functions):
+            raise ValueError(unknown_name("hook", hook_name, hook_names))
+        if all(each.wrapper or each.hookwrapper for each in functions) and hook_name in hook_names:
+            raise ValueError(f"{hook_name} is a wrapper, but cannot wrap other plugins' hooks")
     for hook_name in hook_names:
         if hasattr(plugin, hook_name) and hook_name not in implemented:
             raise ValueError(f"{hook_name} is not marked with @nsopt.hookimpl")
@@ -102,8 +105,9 @@ def entries_of(plugin: object, provider: str) -> list[Entry]:
         raise ValueError(f"{provider} implements none of the hooks {', '.join(hook_names)}")
 
     entries = []
-    for hook_name in implemented:
-        kind = hook_names[hook_name]
+    for hook_name, kind in hook_names.items():
+        if hook_name not in implemented:
+            continue
         for factories in getattr(manager.hook, hook_name)() or [None]:  # pluggy drops a None
             if not isinstance(factories, Mapping) or not all(
                 isinstance(name, str) and callable(factory) for name, factory in factories.items()

@@ -23,6 +23,7 @@ from nsopt_plugins.losses import Squared
 def nsopt_losses():
     return {{{name!r}: Squared}}
 """
+LATER = "import nsopt\n@nsopt.hookimpl(optionalhook=True)\ndef nsopt_a_later_kind(): 1/0\n"
 
 
 def python(*arguments, **environment):
@@ -63,6 +64,8 @@ def install(tmp_path, monkeypatch):
         ("", "implements none of the hooks"),
         (OFFERS.format(name="lost").replace("nsopt_losses", "nsopt_loss"), "mean 'nsopt_losses'"),
         (OFFERS.format(name="lost").replace("@nsopt.hookimpl", ""), "is not marked"),
+        ("import nsopt\n@nsopt.hookimpl(wrapper=True)\ndef nsopt_losses(): yield", "a wrapper"),
+        (LATER + OFFERS.format(name="lost").replace("_losses", "_loss"), "hook 'nsopt_loss'"),
         (OFFERS.format(name="lost").replace("losses()", "losses(extra)"), "extra"),
         (OFFERS.format(name="lost") + "@nsopt.hookimpl\ndef nsopt_solvers(): 1/0", "ZeroDivision"),
     ],
@@ -189,3 +192,11 @@ def test_the_example_problem_is_solved_by_a_built_in_and_by_the_example_solver(f
     assert success
     assert squared_radius == pytest.approx(25)  # the circle through the first three points
     assert centre == pytest.approx([3, 4], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_hooks_may_be_optional_or_named_by_their_marker(install):
+    marked = OFFERS.replace("hookimpl", "hookimpl(optionalhook=True, specname='nsopt_losses')")
+    install("a-newer", LATER + marked.format(name="newer").replace("losses()", "my_losses()"))
+    install("b-newest", LATER)
+    assert "newer" in nsopt.available("losses")
