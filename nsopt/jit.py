@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 from numba.core import caching, compiler_lock
 from numba.core.runtime import nrt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+#: False under NUMBA_DISABLE_JIT, where the loops run as plain Python.
+IS_ENABLED: bool = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _DEFAULTS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 # These parts of numba are untyped.
@@ -34,13 +37,12 @@ def jit(function: Any = None, /, **options: Any) -> Any:
     """
 
     def decorate(plain: Function) -> Function:
+        if not IS_ENABLED:
+            return np.errstate(all="ignore")(plain)  # compiled code never warns
         compiled: Any = numba.njit(**_DEFAULTS | options)(plain)
-        # numba returns the plain function under NUMBA_DISABLE_JIT, and raises RuntimeError if no
-        # folder is writable, as in a read-only installation.
-        if compiled is not plain:
-            compiled.compile = _compiling()(compiled.compile)
-            with suppress(RuntimeError):
-                compiled._cache = _Cache(plain)  # numba has no public way to choose the cache
+        compiled.compile = _compiling()(compiled.compile)
+        with suppress(RuntimeError):  # no folder is writable, as in a read-only installation
+            compiled._cache = _Cache(plain)  # numba has no public way to choose the cache
         return cast(Function, compiled)
 
     return decorate if function is None else decorate(function)

@@ -8,9 +8,10 @@ import numba
 import numpy as np
 from numba import extending
 
-from nsopt.jit import Function, jit
+from nsopt.jit import IS_ENABLED, Function, jit
 
 _numba: Any = numba
+_extending: Any = extending
 
 #: For a function that allocates nothing, and that only compiled code calls.
 internal = jit(_nrt=False, no_cpython_wrapper=True)
@@ -23,6 +24,8 @@ def entry_point(function: Function) -> Function:
     too. The types of the other arguments must follow from that of the points.
     """
     dispatcher: Any = jit(function, _nrt=False)
+    if not IS_ENABLED:
+        return cast(Function, dispatcher)
     versions: dict[np.dtype[Any], Callable[..., Any]] = {}
 
     @wraps(function)
@@ -35,8 +38,7 @@ def entry_point(function: Function) -> Function:
     return cast(Function, call)
 
 
-@cast(Callable[[Any], Callable[[], None]], extending.intrinsic)
-def keep_small(_: Any) -> Any:
+def _keep_small(_: Any) -> Any:
     """Stop LLVM from unrolling, vectorising or inlining the calling function."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -44,3 +46,6 @@ def keep_small(_: Any) -> Any:
         builder.function.attributes.add("noinline")
 
     return numba.types.none(), emit
+
+
+keep_small: Callable[[], None] = _extending.intrinsic(_keep_small) if IS_ENABLED else lambda: None

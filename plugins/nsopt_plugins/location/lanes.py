@@ -2,7 +2,8 @@
 
 LLVM does not vectorise a loop over points that holds a loop of unknown length over coordinates.
 Written on lanes, one such loop serves every dimension and memory layout. Apart from `empty`,
-the functions here exist only inside compiled code.
+the functions here exist only inside compiled code. Under NUMBA_DISABLE_JIT there is just one lane,
+which is a numpy scalar, and each function is the plain one that its decorator gives.
 """
 
 import math
@@ -16,19 +17,26 @@ from numba import extending, types
 from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
+from nsopt.jit import IS_ENABLED
+
 Lanes: TypeAlias = Any
 BYTES = 64
 #: The number of float64 lanes.
-WIDTH = BYTES // 8
+WIDTH = BYTES // 8 if IS_ENABLED else 1
 
 # numba's extension interface is untyped.
 _numba: Any = extending
 _codegen: Any = cgutils
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _numba.intrinsic
+
+
+def _intrinsic(on_one_lane: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
+    return lambda definition: _numba.intrinsic(definition) if IS_ENABLED else on_one_lane
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array for `load` and `store`: lanes of this shape, each within one cache line."""
+    if not IS_ENABLED:
+        return np.empty((*shape, 1), dtype)
     size = math.prod(shape) * BYTES
     memory = np.empty(size + BYTES, np.uint8)
     start = -memory.ctypes.data % BYTES
@@ -121,11 +129,11 @@ _define(math.copysign, lambda builder, *pair: _call(builder, "copysign", pair[0]
 # As with Python's own min and max, a NaN on the right is ignored.
 _define(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
-sqrt: Callable[[Lanes], Lanes] = math.sqrt
-copysign: Callable[[Lanes, Lanes], Lanes] = math.copysign
+sqrt: Callable[[Lanes], float] = math.sqrt if IS_ENABLED else np.sqrt
+copysign: Callable[[Lanes, Lanes], float] = math.copysign if IS_ENABLED else np.copysign
 
 
-@_intrinsic
+@_intrinsic(lambda array, value: array.dtype.type(value))
 def full_like(_: Any, array: Any, value: Any) -> Any:
     """`value` in every lane, in the precision of `array`."""
     lanes = LanesType(array.dtype)
@@ -136,7 +144,11 @@ def full_like(_: Any, array: Any, value: Any) -> Any:
     return lanes(array, value), emit
 
 
-@_intrinsic
+def _where_one(mask: bool, chosen: Any, otherwise: Any) -> Any:
+    return np.where(mask, chosen, otherwise)[()]
+
+
+@_intrinsic(_where_one)
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """As `numpy.where`. One of the alternatives may be a scalar."""
     lanes = chosen if isinstance(chosen, LanesType) else otherwise
@@ -148,7 +160,7 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return lanes(mask, chosen, otherwise), emit
 
 
-@_intrinsic
+@_intrinsic(bool)
 def some(_: Any, mask: Any) -> Any:
     """Whether any lane is true."""
 
@@ -169,13 +181,13 @@ def _reduction(name: str) -> Callable[..., Any]:
 
         return lanes.dtype(lanes), emit
 
-    return _intrinsic(reduce)
+    return _intrinsic(lambda lane: lane)(reduce)
 
 
 total, least = _reduction("fadd"), _reduction("fmin")
 
 
-@_intrinsic
+@_intrinsic(np.float64)
 def numbered(_: Any) -> Any:
     """The float64 lanes 0, 1, 2 and so on."""
     lanes = LanesType(types.float64)
@@ -189,7 +201,11 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return _codegen.get_item_pointer(context, builder, array_type, fields, positions)
 
 
-@_intrinsic
+def _gather_one(like: Any, array: Any, index: Any, start: int, run: int) -> Any:
+    return like.dtype.type(array[min(start, len(array) - run) :][index])
+
+
+@_intrinsic(_gather_one)
 def gather(_: Any, like: Any, array: Any, index: Any, start: Any, run: Any) -> Any:
     """`array[index]` from each lane's run of rows, in the precision of `like`.
 
@@ -218,7 +234,7 @@ def gather(_: Any, like: Any, array: Any, index: Any, start: Any, run: Any) -> A
     return lanes(like, array, index, types.intp, types.intp), emit
 
 
-@_intrinsic
+@_intrinsic(lambda array, index: None)
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring `array[index]` into the cache. An index out of range does no harm."""
 
@@ -239,7 +255,7 @@ def _row(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(_address(context, builder, array, *values[:2]), vector.as_pointer())
 
 
-@_intrinsic
+@_intrinsic(lambda array, index: array[index][0])
 def load(_: Any, array: Any, index: Any) -> Any:
     """`array[index]`, for a C-ordered array whose last axis is the lanes."""
 
@@ -249,7 +265,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return LanesType(array.dtype)(array, index), emit
 
 
-@_intrinsic
+@_intrinsic(operator.setitem)
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`array[index] = lanes`, for a C-ordered array whose last axis is the lanes."""
 

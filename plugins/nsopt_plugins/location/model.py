@@ -5,11 +5,11 @@ the trace L, so at most one eigenvalue of the Hessian lies below L / 2. The mode
 just two curvatures in any dimension: a soft one along an axis, and a stiff one across it.
 """
 
-from math import copysign, sqrt
 from typing import NamedTuple
 
 from nsopt.validation import Array
 from nsopt_plugins.location.compiling import internal, keep_small
+from nsopt_plugins.location.lanes import copysign, sqrt
 from nsopt_plugins.location.state import EPSILON, Search, combine, dot, split
 from nsopt_plugins.location.survey import Totals
 

@@ -5,10 +5,11 @@ data, a trust radius and the slopes at both ends of the last move correct it. Va
 objective are never compared, since one far point would swamp them.
 """
 
-from math import copysign, inf, sqrt
+from math import inf
 
 from nsopt.jit import jit
 from nsopt_plugins.location.compiling import internal
+from nsopt_plugins.location.lanes import copysign, sqrt
 from nsopt_plugins.location.model import Model, fit, least_subgradient, propose, slope
 from nsopt_plugins.location.state import EPSILON, Search, combine, dot, multiply
 from nsopt_plugins.location.survey import Totals

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nsopt.jit import IS_ENABLED
 from nsopt.validation import Array
 from nsopt_plugins.location.compiling import internal, keep_small
 from nsopt_plugins.location.samples import precision_of
@@ -32,7 +33,8 @@ _FIELDS = [
     ("crowds", int),  # how often a move has overshot a tight cluster
     ("cancelled", bool),  # set from another thread
 ]
-_PROGRESS = np.dtype(_FIELDS, align=True)
+# Plain Python reads a field as an attribute only from a `record`, which numba is slow to be handed.
+_PROGRESS = np.dtype((np.void if IS_ENABLED else np.record, np.dtype(_FIELDS, align=True)))
 
 
 class Search(NamedTuple):
