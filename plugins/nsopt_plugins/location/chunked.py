@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import isnan, prod
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 import dask
 import dask.array
@@ -19,6 +18,7 @@ from dask.utils import parse_bytes
 
 from nsopt.validation import Array
 from nsopt_plugins.location import batch, streaming
+from nsopt_plugins.location.nesting import compute_within_task, delayed_over
 from nsopt_plugins.location.samples import (
     Points,
     checked_largest,
@@ -51,7 +51,7 @@ def medians_of(points: Any, weights: Any, omit: bool) -> Any:
         )
     indices = np.ndindex(points.shape[:-2])
     samples = (_Tall(points[index], weights[index], omit) for index in indices)
-    tasks = (_dask.delayed(each.solve, name=f"spatial-median-{uuid4().hex}")() for each in samples)
+    tasks = (delayed_over(x.solve, (x.points, x.weights), "spatial-median") for x in samples)
     medians = [_dask.array.from_delayed(task, (dimension,), dtype) for task in tasks]
     return _dask.array.stack(medians).reshape(*points.shape[:-2], dimension)
 
@@ -126,8 +126,7 @@ class _Tall:
 
         def over_blocks(function: Callable[[Points, Array], Any]) -> Any:
             task = _dask.delayed(lambda x, w: function(read_numbers("points", x), w[:, 0]))
-            # On a cluster, this gives up the task's thread while it waits.
-            return _dask.compute(*(task(*block) for block in blocks))
+            return compute_within_task(*(task(*block) for block in blocks))
 
         count, dimension = self.points.shape
         return streaming.median_of_blocks(over_blocks, count, dimension, self.omit)

@@ -1,5 +1,9 @@
 """dask arrays give numpy's answers, lazily, on threads and on a cluster."""
 
+import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import dask
 import dask.array as da
 import numpy as np
@@ -125,3 +129,39 @@ def test_on_a_cluster_of_one_thread():
         stack = spatial_median(da.from_array(STACK, 3), axis=0, nan_policy="omit")
         assert_allclose(tall.compute(), expected, atol=1e-10)
         assert_allclose(stack.compute(), spatial_median(STACK, None, 0, "omit"), atol=1e-10)
+
+        # Nothing but the result refers to these, and the result only until it is sent.
+        temporaries = [
+            lambda: (da.from_array(TALL, 5000) * 1).persist(),
+            lambda: da.concatenate(
+                [
+                    da.from_delayed(dask.delayed(np.copy)(future), (5000, 3), float)
+                    for future in client.scatter(np.split(TALL, 4))
+                ]
+            ),
+        ]
+        for temporary in temporaries:
+            future = client.compute(spatial_median(temporary(), da.from_array(WEIGHTS).persist()))
+            gc.collect()
+            assert_allclose(future.result(60), spatial_median(TALL, WEIGHTS), atol=1e-10)
+
+        with dask.config.set(scheduler="threads"):
+            assert threads_that_read(scheduler="synchronous") == {threading.current_thread()}
+        assert threads_that_read(scheduler="threads", num_workers=2)  # so, not the cluster's
+
+
+def threads_that_read(**options):
+    threads = set()
+    note = dask.delayed(lambda block: threads.add(threading.current_thread()) or block)
+    blocks = [da.from_delayed(note(block), (5000, 3), float) for block in np.split(TALL, 4)]
+    median = spatial_median(da.concatenate(blocks)).compute(**options)
+    assert_allclose(median, spatial_median(TALL), atol=1e-10)
+    return threads
+
+
+def test_the_passes_run_under_the_chosen_scheduler():
+    assert threads_that_read(scheduler="synchronous") == {threading.current_thread()}
+    assert len(threads_that_read(scheduler="threads", num_workers=1)) == 1
+    assert len(threads_that_read(scheduler="threads", num_workers=2)) > 1
+    with ThreadPoolExecutor(1) as pool, dask.config.set(pool=pool):
+        assert threads_that_read() == {pool.submit(threading.current_thread).result()}
