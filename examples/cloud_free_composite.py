@@ -20,15 +20,7 @@ images = (ground + noise).where(cloudiness < 0.6, 0.9)  # clouds are white
 images = images.where(cloudiness < 0.7)  # the mask finds three quarters of them
 images = images.astype(np.float32).chunk(y=32, x=32)
 
-# xarray moves the core dimensions to the end: the points, then their coordinates.
-composite = xr.apply_ufunc(
-    nsopt.spatial_median,
-    images,
-    input_core_dims=[["time", "band"]],
-    output_core_dims=[["band"]],
-    kwargs={"nan_policy": "omit"},
-    dask="allowed",
-)
+composite = nsopt.spatial_median(images, dim="time", coordinates="band", nan_policy="omit")
 
 for name, estimate in {"mean": images.mean("time"), "spatial median": composite}.items():
     print(f"Mean error of the {name}: {float(abs(estimate - ground).mean().compute()):.4f}")

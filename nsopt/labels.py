@@ -58,7 +58,7 @@ def check_same_rows(**arrays: Any) -> None:
 
 def _row_labels(values: Any) -> Any:
     if hasattr(values, "iloc"):
-        return values.index
+        return values.index.compute() if hasattr(values, "dask") else values.index
     if hasattr(values, "indexes") and values.ndim:
         return values.indexes.get(values.dims[0])
     return None

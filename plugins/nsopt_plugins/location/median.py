@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Hashable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, overload
 
 import numba
 from numpy.typing import ArrayLike
 
+from nsopt.labels import check_same_rows
 from nsopt.validation import check_count, unknown_name
 from nsopt_plugins.location.batch import medians_of
 from nsopt_plugins.location.samples import (
@@ -22,34 +25,61 @@ if TYPE_CHECKING:
     from nsopt.result import Result
 
 NanPolicy = Literal["raise", "omit"]
+Dimensions = Hashable | list[Hashable] | None
+
+
+class _HasDimensions(Protocol):
+    @property
+    def dims(self) -> Any: ...
+
+
+Labelled = TypeVar("Labelled", bound=_HasDimensions)
 
 
 @overload
 def spatial_median(
-    points: ArrayLike,
+    points: Labelled,
     weights: ArrayLike | None = None,
-    axis: int = -2,
+    axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     *,
+    dim: Dimensions = None,
+    coordinates: Dimensions = None,
+    n_jobs: int | None = None,
+    full_output: Literal[False] = False,
+) -> Labelled: ...
+@overload
+def spatial_median(
+    points: ArrayLike,
+    weights: ArrayLike | None = None,
+    axis: int | None = None,
+    nan_policy: NanPolicy = "raise",
+    *,
+    dim: Dimensions = None,
+    coordinates: Dimensions = None,
     n_jobs: int | None = None,
     full_output: Literal[False] = False,
 ) -> Points: ...
 @overload
 def spatial_median(
-    points: ArrayLike,
+    points: ArrayLike | _HasDimensions,
     weights: ArrayLike | None = None,
-    axis: int = -2,
+    axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     *,
+    dim: Dimensions = None,
+    coordinates: Dimensions = None,
     n_jobs: int | None = None,
     full_output: Literal[True],
 ) -> Result: ...
 def spatial_median(
     points: Any,
     weights: Any = None,
-    axis: int = -2,
+    axis: int | None = None,
     nan_policy: NanPolicy = "raise",
     *,
+    dim: Dimensions = None,
+    coordinates: Dimensions = None,
     n_jobs: int | None = None,
     full_output: bool = False,
 ) -> Any:
@@ -59,26 +89,47 @@ def spatial_median(
     point is returned exactly, and where a whole segment is optimal, its midpoint is.
 
     Args:
-        points: Anything that numpy reads as an array of numbers, a masked array, or a dask array,
-            which gives a lazy result. A point with a masked coordinate is left out.
+        points: Anything that numpy reads as an array of numbers, a masked array, an xarray
+            object, or a dask array, which gives a lazy result. A point with a masked coordinate
+            is left out.
         weights: One nonnegative number per point, or an array that broadcasts to the shape of
-            `points` without the coordinates' axis.
-        axis: The axis that counts the points. The last of the other axes holds the coordinates,
-            and any before it form a batch of separate samples.
+            `points` without the coordinates' axis. A Series must have the points' index, and a
+            DataArray is matched to xarray points by its dimensions and labels.
+        axis: The axis that counts the points, by default -2. The last of the other axes holds the
+            coordinates, and any before it form a batch of separate samples.
         nan_policy: "raise" refuses NaN. "omit" leaves out the points that have any, and gives
             NaN for a sample with none left.
+        dim: For xarray, the dimension or dimensions that count the points.
+        coordinates: For a DataArray, the dimension that holds the coordinates. Those of a Dataset
+            are its variables.
         n_jobs: How many threads share a batch. The default, and -1, is one for each core.
         full_output: Whether to return a `Result`, with the certificate of optimality.
 
     Returns:
         An array shaped like `points` without `axis`: float32 for float32, and otherwise float64.
+        An xarray object gives one of its own kind.
     """
     if nan_policy not in ("raise", "omit"):
         raise ValueError(unknown_name("nan_policy", nan_policy, ("raise", "omit")))
     if n_jobs in (None, -1):
         n_jobs = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     check_count("n_jobs", n_jobs)
-    omit = nan_policy == "omit"
+    solve = partial(_solve, omit=nan_policy == "omit", n_jobs=n_jobs, full_output=full_output)
+    xarray = sys.modules.get("xarray")
+    if xarray and isinstance(points, xarray.DataArray | xarray.Dataset):
+        from nsopt_plugins.location.labelled import medians_by_name
+
+        return medians_by_name(solve, points, weights, axis, dim, coordinates)
+    if dim is not None or coordinates is not None:
+        raise ValueError("dim and coordinates are for xarray objects: give other points an axis")
+    if weights is not None and hasattr(points, "iloc"):
+        check_same_rows(points=points.T if axis in (1, -1) else points, weights=weights)
+    return solve(points, weights, -2 if axis is None else axis)
+
+
+def _solve(
+    points: Any, weights: Any, axis: int = -2, *, omit: bool, n_jobs: Any, full_output: bool
+) -> Any:
     lazy_points, lazy_weights = _dask_array(points), _dask_array(weights)
     points = read_numbers("points", points) if lazy_points is None else lazy_points
     if weights is not None:

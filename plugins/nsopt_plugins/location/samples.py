@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import NDArray
 
+from nsopt.labels import with_mask
 from nsopt.validation import Array
 
 Points = NDArray[Any]
@@ -35,7 +36,7 @@ def read_numbers(name: str, values: Any) -> Points:
     try:
         if hasattr(values, "iloc") and any(map(_is_nullable, np.atleast_1d(values.dtypes))):
             values = values.astype(float)
-        array = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
+        array = values if type(values) is np.ndarray else with_mask(values)
         kind, size = array.dtype.kind, array.dtype.itemsize
         if kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
