@@ -31,6 +31,9 @@ def median(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Find a median for each value of this column.")
     ] = None,
+    ignore_case: Annotated[
+        bool, Option("--ignore-case", help="Take ALPHA and Alpha for one group.")
+    ] = False,
     loss: LossName = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -49,7 +52,7 @@ def median(
     weight = None if weight is None else table.header.find(weight)
     names = table.header.choose(columns, ignore, taken=[label, weight])
     data = table.numbers(names, weight, label)
-    groups = data.groups()
+    groups = data.groups(ignore_case)
 
     centres, failures = {}, []
     for key, rows in groups.items():

@@ -2,11 +2,17 @@
 
 import errno
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 STANDARD_INPUT = Path("-")
+#: How matplotlib begins a PNG, an SVG and a PDF file. A document with a plot in it does not.
+_PLOT = re.compile(
+    rb"\x89PNG.{,200}Software\0Matplotlib|<\?xml.{,1500}<dc:title>Matplotlib|%PDF-1.4\n%\xac\xdc ",
+    re.DOTALL,
+)
 
 
 def check_output(output: Path, *others: Path) -> None:
@@ -24,11 +30,17 @@ def check_output(output: Path, *others: Path) -> None:
 
 
 def check_plot(plot: Path | None, *others: Path) -> None:
+    """As `check_output`. A plot replaces only an earlier plot, or an empty file."""
     if plot is None:
         return
     if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ValueError(f"The plot's name must end in .png, .svg or .pdf, unlike {plot}")
     check_output(plot, *others)
+    if plot.is_file():
+        with plot.open("rb") as file:
+            start = file.read(2048)
+        if start and not _PLOT.match(start):
+            raise ValueError(f"{plot} exists and is not a plot. Choose another name, or remove it.")
     from nsopt.plotting import require_matplotlib
 
     require_matplotlib()

@@ -2,19 +2,23 @@
 
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nsopt.cli.tables import numerals
-from nsopt.cli.terminal import note, row_listing
+from nsopt.cli.terminal import listing, note, row_listing
 from nsopt.validation import Array
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totaal|totale|suma)\b", re.IGNORECASE)
+_DECIMAL = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 _LEAST_SUMMED = 6  # among fewer rows, one may well be the sum of the others by chance
 _MOST_REPORTED = 8
 
@@ -98,6 +102,18 @@ def check_weights(name: str, weights: Array, rows: Rows) -> None:
         raise ValueError(f"The weight {name!r} is negative in {row_listing(negative)}")
     if not weights.any():
         raise ValueError(f"The weights in {name!r} are all zero")
+
+
+def report_similar(labels: Iterable[str]) -> None:
+    """Whether `Aa` and `AA` are one group, or `1.1` and `1.10`, only the user knows."""
+    by_case, by_value = defaultdict(list), defaultdict(list)
+    for label in labels:
+        by_case[label.casefold()].append(label)
+        if _DECIMAL.fullmatch(label):
+            by_value[Decimal(label.replace(",", "."))].append(label)
+    for spellings, remedy in (by_case, "pass --ignore-case"), (by_value, "write them alike"):
+        if similar := [label for each in spellings.values() if len(each) > 1 for label in each]:
+            note(f"Kept the similar groups {listing(similar)} apart. To join them, {remedy}.")
 
 
 def _error(faults: list[str], remedies: list[str]) -> ValueError:

@@ -6,14 +6,25 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from nsopt.cli.terminal import listing
+from nsopt.cli.terminal import listing, note
+
+# What pandas writes for an index without a name, and what it calls a column that it read without.
+_INDEX, _UNNAMED = re.compile(r"__index_level_\d+__"), re.compile(r"Unnamed: \d+")
 
 
 class Header:
-    """The columns' names, as the file spells them. `unnamed` are the ones that it left empty."""
+    """The columns' names, as the file spells them.
 
-    def __init__(self, names: list[str], unnamed: set[str]) -> None:
-        self.names, self._unnamed = names, unnamed
+    `unnamed` are the ones that it left empty. Those of the `index` label the rows: they can be
+    found by name, but are not among `names`.
+    """
+
+    def __init__(
+        self, names: list[str], unnamed: set[str], index: frozenset[str] = frozenset()
+    ) -> None:
+        self._all, self._unnamed = names, unnamed | set(filter(_UNNAMED.fullmatch, names))
+        self._index = [name for name in names if name in index or _INDEX.fullmatch(name)]
+        self.names = [name for name in names if name not in self._index]
         self._spellings = defaultdict(list)
         for name in names:
             self._spellings[_folded(name)].append(name)
@@ -57,13 +68,15 @@ class Header:
                     f"The header has no name for {listing(unnamed)}. Leave it out with "
                     f"--ignore {unnamed[0]!r}, or list the columns to use with --columns."
                 )
+            if unused := [name for name in self._index if name not in {*ignored, *taken}]:
+                note(f"Left out {listing(unused)}, which is the data frame's index.")
         if not names:
             raise ValueError(f"No column is left to use. {self._overview()}")
         return names
 
     def _split(self, lists: Iterable[str]) -> list[str]:
         """A name that holds a comma itself stays whole: the longest one that fits is taken."""
-        longest = 1 + max(name.count(",") for name in self.names)
+        longest = 1 + max(name.count(",") for name in self._all)
         names = []
         for text in lists:
             parts = text.split(",")
@@ -75,7 +88,7 @@ class Header:
         return names
 
     def _overview(self) -> str:
-        return f"The table has {listing(self.names, 30)}."
+        return f"The table has {listing(self._all, 30)}."
 
 
 def _folded(name: str) -> str:

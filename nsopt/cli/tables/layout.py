@@ -52,7 +52,7 @@ def read_table(path: Path, reading: Reading) -> Table:
     _check_overhang(columns, rows, header)
     if cells.separator and reading.separator is None and len(columns) == 1:
         _check_spaces(*columns[0])
-    return Table(columns, rows, reading, cells.separator)
+    return Table(columns, rows, reading, cells.separator, cells.index)
 
 
 def _rows_of(frame: pl.DataFrame, numbers: NDArray[np.intp]) -> pl.DataFrame:
@@ -85,11 +85,21 @@ def _find_header(frame: pl.DataFrame, filled_rows: NDArray[np.intp]) -> int:
             header = row
     if header.has_number:
         raise ValueError(
-            f"Row {header.number} should name the columns, but holds numbers. Give the row of the "
+            f"{_header_fault(rows[start - 1] if start else None, header)} Give the row of the "
             "names with --header-row, or --header-row 0 if there is none. If the file is one "
             "column with decimal commas, pass --separator ';'."
         )
     return header.number
+
+
+def _header_fault(above: _Row | None, first: _Row) -> str:
+    """The first full row holds numbers. Words just above it may be a header that lacks names."""
+    if not above or above.has_number or above.is_comment or 2 * above.filled < first.filled:
+        return f"Row {first.number} should name the columns, but holds numbers."
+    return (
+        f"Row {above.number} has too few names for a header: {above.filled} for the {first.filled} "
+        f"cells of row {first.number}. Name every column.\nIs it not the header?"
+    )
 
 
 def _read_names(frame: pl.DataFrame, header: int) -> dict[str, str]:

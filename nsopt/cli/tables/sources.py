@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 import sys
 import zipfile
@@ -17,7 +18,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from nsopt.cli.options import Reading
 from nsopt.cli.outputs import STANDARD_INPUT
-from nsopt.cli.tables import numerals
+from nsopt.cli.tables import numerals, parquet
 from nsopt.cli.terminal import listing, note
 
 MOST_BYTES = 10**9
@@ -37,11 +38,13 @@ class Cells:
         frame: Every row, the empty ones included. An empty cell is null.
         names: The columns' names, if the format keeps them apart from the rows.
         separator: What parted the cells, if the file is text.
+        index: The names of the columns that label the rows, and are not data.
     """
 
     frame: pl.DataFrame
     names: list[str] | None = None
     separator: str | None = None
+    index: frozenset[str] = frozenset()
 
 
 def read_cells(path: Path, reading: Reading) -> Cells:
@@ -89,10 +92,13 @@ def _check_shape(rows: int, columns: int) -> None:
 
 
 def _read_parquet(data: bytes) -> Cells:
+    # polars would panic at a time zone such as +05:30, even in a column that is not used.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     scan = pl.scan_parquet(io.BytesIO(data))
     _check_shape(scan.select(pl.len()).collect().item(), scan.collect_schema().len())
     frame = scan.collect()
-    return Cells(frame.select(pl.nth(i).alias(str(i)) for i in range(frame.width)), frame.columns)
+    columns = {str(i): parquet.printable(cells) for i, cells in enumerate(frame)}
+    return Cells(pl.DataFrame(columns), frame.columns, index=parquet.index_names(data))
 
 
 def _read_text(data: bytes, reading: Reading) -> Cells:

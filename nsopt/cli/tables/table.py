@@ -1,6 +1,7 @@
 """A table's rows of data, read as numbers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,12 +33,21 @@ class Numbers:
     rows: Rows
     skipped: list[int]
 
-    def groups(self) -> dict[str, Rows | slice]:
-        """Where each label's rows are, in order of appearance. With no labels, all have ""."""
+    def groups(self, ignore_case: bool = False) -> dict[str, Rows | slice]:
+        """Where each label's rows are, in order of appearance. With no labels, all have "".
+
+        Labels that `ignore_case` joins go by the spelling that comes first.
+        """
         if self.labels is None:
             return {"": slice(None)}
         frame = pl.DataFrame({"label": self.labels}).with_row_index()
+        if ignore_case:
+            first: dict[str, str] = {}
+            labels = self.labels.unique(maintain_order=True)
+            spellings = [first.setdefault(label.casefold(), label) for label in labels]
+            frame = frame.with_columns(pl.col("label").replace(labels, spellings))
         grouped = frame.group_by("label", maintain_order=True).agg("index")
+        faults.report_similar(grouped["label"])
         return {label: np.array(indices) for label, indices in grouped.iter_rows()}
 
 
@@ -50,17 +60,23 @@ class Table:
         rows: Rows,
         reading: Reading,
         separator: str | None,
+        index: frozenset[str],
     ) -> None:
         names = [name or f"column {int(cells.name) + 1}" for name, cells in columns]
-        self.header = Header(names, unnamed=set(names) - {name for name, _ in columns})
+        self.header = Header(names, set(names) - {name for name, _ in columns}, index)
         self._cells = dict(zip(names, (cells for _, cells in columns), strict=True))
         self._rows, self._reading, self.separator = rows, reading, separator
 
     def text(self, name: str) -> pl.Series:
         cells = self._cells[name]
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-            raise ValueError(f"Column {name!r} holds {cells.dtype}. Leave it out with --ignore.")
-        return cells.cast(pl.String)
+        kind = cells.dtype
+        if not (kind.is_nested() or kind in (pl.Binary, pl.Duration)):
+            with suppress(pl.exceptions.PolarsError):
+                return cells.cast(pl.String)
+        described = kind.ext_name() if isinstance(kind, pl.Extension) else kind
+        raise ValueError(
+            f"Column {name!r} holds {described}. Leave it out with --ignore, or save it as text."
+        )
 
     def numbers(
         self,
