@@ -80,6 +80,9 @@ def test_similar_groups_are_reported_or_joined(cli):
     apart = cli("median - --json --group g", stdin=table)
     assert list(apart.json["groups"]) == ["Alpha", "beta", "ALPHA", "1", "1.0"]
     assert all(text in apart.err for text in ("'Alpha', 'ALPHA'", "--ignore-case", "'1', '1.0'"))
+    for other in "Alpha.", "Ａｌｐｈａ", "Al-pha":
+        notes = cli("median - --group g", stdin=f"g,a\nAlpha,1\n{other},2\n1,3\n-1,4".encode()).err
+        assert f"groups 'Alpha', '{other}' apart" in notes
     joined = cli("median - --json --group g --ignore-case", stdin=table)
     assert joined.json["groups"]["Alpha"] == {"median": {"a": 2.0}, "rows": 2}
     assert "ALPHA" not in joined.out + joined.err

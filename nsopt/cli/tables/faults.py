@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nsopt.cli.tables import numerals
+from nsopt.cli.tables.header import folded
 from nsopt.cli.terminal import listing, note, row_listing
 from nsopt.validation import Array
 
@@ -106,14 +107,15 @@ def check_weights(name: str, weights: Array, rows: Rows) -> None:
 
 def report_similar(labels: Iterable[str]) -> None:
     """Whether `Aa` and `AA` are one group, or `1.1` and `1.10`, only the user knows."""
-    by_case, by_value = defaultdict(list), defaultdict(list)
+    spellings = defaultdict(list)
     for label in labels:
-        by_case[label.casefold()].append(label)
-        if _DECIMAL.fullmatch(label):
-            by_value[Decimal(label.replace(",", "."))].append(label)
-    for spellings, remedy in (by_case, "pass --ignore-case"), (by_value, "write them alike"):
-        if similar := [label for each in spellings.values() if len(each) > 1 for label in each]:
-            note(f"Kept the similar groups {listing(similar)} apart. To join them, {remedy}.")
+        plain = folded(label).rstrip(".,;:")
+        is_number = _DECIMAL.fullmatch(plain)
+        spellings[Decimal(plain.replace(",", ".")) if is_number else plain].append(label)
+    if similar := [label for each in spellings.values() if len(each) > 1 for label in each]:
+        differ_in_case = len({label.casefold() for label in similar}) < len(similar)
+        remedy = "spell them alike" + ", or pass --ignore-case" * differ_in_case
+        note(f"Kept the similar groups {listing(similar)} apart. To join them, {remedy}.")
 
 
 def _error(faults: list[str], remedies: list[str]) -> ValueError:

@@ -27,15 +27,15 @@ class Header:
         self.names = [name for name in names if name not in self._index]
         self._spellings = defaultdict(list)
         for name in names:
-            self._spellings[_folded(name)].append(name)
+            self._spellings[folded(name)].append(name)
 
     def find(self, wanted: str) -> str:
-        alike = self._spellings.get(_folded(wanted), [])
+        alike = self._spellings.get(folded(wanted), [])
         matches = [name for name in alike if name == wanted] or alike
         if len(matches) > 1:
             raise ValueError(f"The columns {listing(matches)} cannot be told apart. Rename one.")
         if not matches:
-            nearest = get_close_matches(_folded(wanted), self._spellings, n=1)
+            nearest = get_close_matches(folded(wanted), self._spellings, n=1)
             hint = f" Did you mean {self._spellings[nearest[0]][0]!r}?" if nearest else ""
             remedy = "" if nearest else " If those are not the names, pass --header-row."
             raise ValueError(f"There is no column {wanted!r}.{hint} {self._overview()}{remedy}")
@@ -82,7 +82,7 @@ class Header:
             parts = text.split(",")
             while parts:
                 joined = (",".join(parts[:count]) for count in range(longest, 1, -1))
-                name = next((each for each in joined if _folded(each) in self._spellings), parts[0])
+                name = next((each for each in joined if folded(each) in self._spellings), parts[0])
                 names.append(name)
                 del parts[: 1 + name.count(",")]
         return names
@@ -91,5 +91,6 @@ class Header:
         return f"The table has {listing(self._all, 30)}."
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Without letter case, and without what parts the words."""
     return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
