@@ -103,6 +103,7 @@ class Reader:
             if not math.isfinite(np.vdot(excesses, excesses) + np.vdot(normals, normals)):
                 raise NotFiniteError("A constraint's value or Jacobian is not finite")
             evaluation.excesses, evaluation.normals = excesses, normals
+            evaluation.violation = constraints.nonlinear_violation(evaluation.x, excesses, normals)
 
 
 def _total(parts: Sequence[Answer]) -> Answer:

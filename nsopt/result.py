@@ -136,3 +136,10 @@ class Result(OptimizeResult):
     def __init__(self, **fields: Any) -> None:
         super().__init__()
         self.update(fields)
+
+    def __repr__(self) -> str:
+        # scipy's takes any dict inside for a result too: not empty, and with names for keys.
+        shown = {
+            name: repr(item) if isinstance(item, dict) else item for name, item in self.items()
+        }
+        return OptimizeResult.__repr__(Result(**shown))

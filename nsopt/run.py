@@ -6,6 +6,7 @@ to the caller.
 
 import inspect
 import math
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,8 +76,10 @@ class Run:
         self._best = BestPoint(unknown, settings.constraint_tol, -math.inf)
         if self.constraints:
             self._require(self.constraints.features)
-            if (nearest := self.constraints.project(self._trial)) is None:
-                self._status = Status.INFEASIBLE
+            seconds = math.inf if settings.max_seconds is None else settings.max_seconds
+            nearest = self.constraints.feasible_set.project(self._trial, time.monotonic() + seconds)
+            if isinstance(nearest, Status):
+                self._status = nearest
             else:
                 self._trial = nearest
 
@@ -122,7 +125,7 @@ class Run:
             nit=stepper.iterations if stepper else 0,
             nfev=self._budget.calls,
             certificate=self._exact_certificate or (stepper.certificate() if stepper else None),
-            violation=max(best.violation, self.constraints.violation(best.x))
+            violation=self.constraints.violation(best.x, best.excesses)
             if self.constraints
             else 0.0,
             **found,
@@ -145,8 +148,7 @@ class Run:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
                     answer = oracle(self._trial.reshape(self._shape).copy())
-                    if not self._budget.points:
-                        self._budget.extra_calls = getattr(oracle, "extra_calls", 0)
+                    self._budget.extra_calls = getattr(oracle, "extra_calls", 0)
                     self._take(answer, is_sum)
                     answer = None
                     if show:
@@ -226,7 +228,7 @@ class Run:
             else:
                 self._trial, self._status = answer, self._budget.status(stepper.iterations)
                 break
-        if self._settings.callback and stepper.iterations > self._reported_iterations:
+        if self._settings.callback is not None and stepper.iterations > self._reported_iterations:
             self._reported_iterations = stepper.iterations
             self._call_back(self._settings.callback)
 

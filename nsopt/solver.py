@@ -53,6 +53,7 @@ class Evaluation:
         excesses: The nonlinear constraints, each in the form `excess <= 0`.
         normals: The subgradients of `excesses`, as rows.
         slope_error: A bound on the error of each entry of `subgradient`, if it is an estimate.
+        violation: How far `x` breaks the nonlinear constraints, to compare with `constraint_tol`.
     """
 
     x: Array
@@ -64,11 +65,7 @@ class Evaluation:
     excesses: Array | None = None
     normals: Array | None = None
     slope_error: Array | None = None
-
-    @property
-    def violation(self) -> float:
-        """By how much `x` breaks the nonlinear constraints."""
-        return 0.0 if self.excesses is None else float(self.excesses.max(initial=0.0))
+    violation: float = 0.0
 
 
 @dataclass

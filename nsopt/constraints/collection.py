@@ -67,9 +67,10 @@ class Constraints:
         excesses, normals = zip(*(each.evaluate(x) for each in self.nonlinear), strict=True)
         return np.concatenate(excesses), np.vstack(normals)
 
-    def violation(self, x: Array) -> float:
-        """The largest breach of the region and the cvxpy constraints."""
-        return max((each.violation(x) for each in (self.region, self.conic) if each), default=0.0)
+    def violation(self, x: Array, excesses: Array | None) -> float:
+        """The largest breach of any constraint, in the units in which it was given."""
+        breaches = [each.violation(x) for each in (self.region, self.conic) if each]
+        return max([0.0 if excesses is None else float(excesses.max(initial=0)), *breaches])
 
     def nonlinear_violation(self, x: Array, excesses: Array, normals: Array) -> float:
         """The largest excess, in units in which up to `tolerance` counts as feasible.

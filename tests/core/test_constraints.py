@@ -306,3 +306,22 @@ def test_a_function_that_is_unbounded_along_a_nonlinear_equality():
     line = NonlinearConstraint(lambda x: x[0] - 3 * x[1], 0.1, 0.1, jac=lambda x: [1, -3])
     result = nsopt.minimize(linear([-1, 0]), [0, 1], jac=True, constraints=line)
     assert result.status is Status.UNBOUNDED
+
+
+@pytest.mark.parametrize("radius", [1e-6, 1e-4, 3e3, 1e9])
+@pytest.mark.parametrize("kind", ["ineq", "eq", "limit"])
+def test_a_nonlinear_ball_of_any_size(kind, radius):
+    ball = {"type": kind, "fun": lambda x: radius**2 - x @ x, "jac": lambda x: -2 * x}
+    if kind == "limit":
+        ball = NonlinearConstraint(lambda x: x @ x, -np.inf, radius**2, lambda x: 2 * x)
+    fun = linear(np.array([3, 4]) / radius)
+    result = nsopt.minimize(fun, [0, 0], jac=True, constraints=ball)
+    assert result.success
+    assert result.fun == pytest.approx(-5, abs=1e-6)
+    assert result.violation <= max(1e-8, 1e-14 * radius**2)
+
+
+def test_a_start_that_cannot_be_projected_in_time_is_not_infeasible():
+    far = cp.norm2(cp.Variable(2) - 5) <= 1
+    result = nsopt.minimize(l1_distance(0), [0, 0], jac=True, constraints=far, max_seconds=0)
+    assert (result.status, result.nfev) == (Status.MAX_SECONDS, 0)

@@ -48,3 +48,17 @@ def test_a_float_budget_is_kept():
 def test_a_misspelt_key_is_not_ignored():
     with pytest.raises(ValueError, match="Did you mean 'args'"):
         through_scipy(constraints={"type": "ineq", "fun": sum, "arg": (1,)})
+
+
+def test_a_callback_of_length_zero_is_called():
+    class Log(list):
+        __call__ = list.append
+
+    log = Log()
+    assert through_scipy(callback=log).nit == len(log) > 0
+
+
+@pytest.mark.parametrize("payload", [{3: 1.0}, {(0, 1): 1.0}, {"a": {1: 2.0}}, {}])
+def test_a_result_prints_whatever_its_payloads_keys(payload):
+    result = through_scipy(lambda x: (*kinked(x), payload))
+    assert f"payload: {result.payload}" in str(result)
