@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from nsopt.curvature import Curvature, gram
 from nsopt.differences import Differences, are_nearly_dependent
+from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.multistart import solve
 from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows, Substitution
@@ -87,6 +88,7 @@ class FunctionResiduals(ResidualProblem):
             raise ValueError(f"x0 must be a vector, not of shape {self.x0.shape}")
         self._function, self._jacobian = function, jacobian
         answer = function(self.x0.copy())
+        check_same_rows(residuals=answer, weights=weights)
         first = np.atleast_1d(real_array("What fun returns", answer))
         self._precision = precision_of(answer)
         self.jacobian_error = 30 * self._precision ** (1 if jacobian else 1 / 2) + 1e-9

@@ -5,6 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nsopt.labels import check_same_rows
 from nsopt.residual import ResidualProblem
 from nsopt.validation import Array, finite_array, sample_matrix, sample_weights
 
@@ -22,6 +23,7 @@ class RegressionProblem(ResidualProblem):
 
     def read_data(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> None:
         """Check and keep the data. A subclass calls this before `ResidualProblem.__init__`."""
+        check_same_rows(X=X, y=y, weights=weights)
         self.columns = extended_columns(sample_matrix("X", X))
         self.targets = np.asfortranarray(sample_matrix("y", y, len(self.inputs)))
         self.target_shape = np.shape(y)[1:]

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_array_equal
 
+import nsopt
 from nsopt.labels import check_same_rows, with_mask
 from nsopt.validation import real_array, sample_weights
 
@@ -61,3 +62,19 @@ def test_rows_must_have_the_same_labels_or_none():
     for other in frame.a.sort_values(), frame.a.reset_index(drop=True), frame.a[::-1].to_xarray():
         with pytest.raises(ValueError, match="index of weights differs from that of y"):
             check_same_rows(X=frame.to_numpy(), y=frame.a, weights=other)
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda y, weights: nsopt.make_problem("location", y, weights=weights),
+        lambda y, weights: nsopt.make_problem("linear", y.to_frame(), y, weights=weights),
+        lambda y, weights: nsopt.make_problem("mlp", y.to_frame(), y, weights=weights),
+        lambda y, weights: nsopt.minimize_residuals(lambda x: y - x[0], [0], weights=weights),
+        lambda y, weights: nsopt.make_initializer("ols-lattice").select_network(y, y, weights),
+    ],
+)
+def test_every_fit_compares_the_labels(job):
+    y = pd.Series([3.0, 1.0, 2.0])
+    with pytest.raises(ValueError, match="index of weights differs"):
+        job(y, y.sort_values())

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.curvature import Curvature
+from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows
 from nsopt.sets import ConvexSet
@@ -36,6 +37,7 @@ class Location(ResidualProblem):
     def __init__(
         self, points: ArrayLike, loss: str | Loss = "euclidean", weights: ArrayLike | None = None
     ) -> None:
+        check_same_rows(points=points, weights=weights)
         points = sample_matrix("points", points)
         count, dimension = points.shape
         # numpy is several times faster with the longer axis innermost.

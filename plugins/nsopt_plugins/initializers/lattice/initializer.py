@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nsopt.initializer import Initializer
+from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.problem import Problem
 from nsopt.registry import make_loss
@@ -67,6 +68,7 @@ class OLSLattice(Options, Initializer):
     ) -> SelectedNetwork:
         """A network with one hidden layer, whose size Akaike's final prediction error chooses."""
         check_number("beta", beta, 0, np.inf)
+        check_same_rows(X=X, y=y, weights=weights)
         inputs = sample_matrix("X", X)
         targets, shares = sample_matrix("y", y, len(inputs)), sample_weights(weights, len(inputs))
         samples = Samples(inputs, targets, shares, make_loss(loss), beta).reweighted()
