@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
+
+from nsopt.progress import status_line
 
 
 @contextmanager
@@ -10,10 +13,6 @@ def fit_counter(enabled: bool) -> Iterator[Callable[[str], None]]:
     if not enabled:
         yield lambda _: None
         return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), "{task.completed} runs, {task.description}", TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True)) as display:
-        task = display.add_task("starting", total=None)
-        yield lambda description: display.update(task, advance=1, description=description)
+    runs = count(1)
+    with status_line() as show:
+        yield lambda description: show(f"{next(runs)} runs, {description}")
