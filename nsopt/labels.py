@@ -1,6 +1,7 @@
 """Masks and row labels, which `numpy.asarray` would drop without a word."""
 
 from itertools import chain
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,29 +15,46 @@ def with_mask(values: Any) -> NDArray[Any]:
     """As `numpy.asarray`, but a masked array if `values` is one, yields one or lists any."""
     if isinstance(values, _LISTS):
         return _from_lists(values)
-    if hasattr(values, "__dask_graph__"):
+    if _is_lazy(values):
         values = values.compute()
     array = np.asanyarray(values)
-    if isinstance(array, np.ma.MaskedArray):
+    if type(array) is np.ndarray or isinstance(array, np.ma.MaskedArray):
         return array
     mask = np.ma.getmask(array)  # astropy's masked arrays are not numpy's
     return np.asarray(array) if mask is np.ma.nomask else np.ma.array(np.asarray(array), mask=mask)
 
 
+def _is_lazy(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")  # pandas is slow to deny an attribute
+
+
 def _from_lists(items: Any) -> NDArray[Any]:
-    """numpy reads a flat list so much faster than nested ones that the search costs no time."""
-    shape, types = [len(items)], set(map(type, items))
-    while len(shape) < _MOST_DIMENSIONS and all(issubclass(each, _LISTS) for each in types):
-        if len(lengths := set(map(len, items))) != 1:
-            break
-        shape += lengths
-        items = list(chain.from_iterable(items))
+    """Flatten the lists level by level, and look for masks among what they hold."""
+    shape, rows = [len(items)], [items]
+    while len(shape) < _MOST_DIMENSIONS:
+        if _hold_floats(rows):
+            return np.fromiter(chain.from_iterable(rows), float, prod(shape)).reshape(shape)
+        items = rows[0] if len(rows) == 1 else list(chain.from_iterable(rows))
         types = set(map(type, items))
+        are_lists = all(issubclass(each, _LISTS) for each in types)
+        if not are_lists or len(lengths := set(map(len, items))) != 1:
+            break
+        shape, rows = [*shape, *lengths], items
+    else:
+        raise ValueError("its lists are nested too deeply")
     if any(issubclass(each, (np.ma.MaskedArray, *_LISTS)) for each in types):
         array: NDArray[Any] = np.ma.stack([with_mask(item) for item in items])
     else:
         array = np.asarray(items)
     return array.reshape(*shape, *array.shape[1:])
+
+
+def _hold_floats(rows: list[Any]) -> bool:
+    """Any array or masked entry changes the sum's type, and adding is far quicker than asking."""
+    try:
+        return type(rows[0][0]) is float and type(sum(chain.from_iterable(rows))) is float
+    except (IndexError, OverflowError, TypeError, ValueError):
+        return False
 
 
 def check_same_rows(**arrays: Any) -> None:
@@ -58,7 +76,7 @@ def check_same_rows(**arrays: Any) -> None:
 
 def _row_labels(values: Any) -> Any:
     if hasattr(values, "iloc"):
-        return values.index.compute() if hasattr(values, "dask") else values.index
+        return values.index.compute() if _is_lazy(values) else values.index
     if hasattr(values, "indexes") and values.ndim:
         return values.indexes.get(values.dims[0])
     return None

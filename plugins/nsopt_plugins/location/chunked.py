@@ -18,7 +18,7 @@ from dask.utils import parse_bytes
 
 from nsopt.validation import Array
 from nsopt_plugins.location import batch, streaming
-from nsopt_plugins.location.nesting import compute_within_task, delayed_over
+from nsopt_plugins.location.nesting import delayed_over, own_scheduler
 from nsopt_plugins.location.samples import (
     Points,
     checked_largest,
@@ -126,7 +126,8 @@ class _Tall:
 
         def over_blocks(function: Callable[[Points, Array], Any]) -> Any:
             task = _dask.delayed(lambda x, w: function(read_numbers("points", x), w[:, 0]))
-            return compute_within_task(*(task(*block) for block in blocks))
+            return _dask.compute(*(task(*block) for block in blocks), scheduler=scheduler)
 
         count, dimension = self.points.shape
-        return streaming.median_of_blocks(over_blocks, count, dimension, self.omit)
+        with own_scheduler() as scheduler:
+            return streaming.median_of_blocks(over_blocks, count, dimension, self.omit)

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from nsopt.labels import check_same_rows
 from nsopt.validation import unknown_name
-from nsopt_plugins.location.samples import read_weights
+from nsopt_plugins.location.samples import read_numbers, read_weights
 
 #: Takes bare points, of shape (..., count, dimension), and weights. Gives medians or a `Result`.
 Solve = Callable[[Any, Any], Any]
@@ -62,6 +62,11 @@ def _stacked(dataset: Any) -> Any:
                 f"The variables {first.name!r} and {other.name!r} have different dimensions. "
                 "Choose those that are a point's coordinates, as in points[['red', 'green']]."
             )
+    # pandas' nullable columns cannot be stacked as they are.
+    nullable = {key: x for key, x in dataset.items() if not isinstance(x.dtype, np.dtype)}
+    dataset = dataset.assign(
+        {key: (x.dims, read_numbers("points", x.to_series())) for key, x in nullable.items()}
+    )
     return dataset.to_dataarray(_VARIABLES)
 
 

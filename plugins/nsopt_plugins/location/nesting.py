@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 from uuid import uuid4
 
@@ -25,7 +26,7 @@ def delayed_over(function: Callable[[], Any], arrays: Sequence[Any], name: str) 
     block once no client has its future and no task waits for it, so one task waits for each.
     """
     result = _dask.delayed(function, name=f"{name}-{uuid4().hex}")()
-    if "distributed" not in sys.modules:
+    if "distributed" not in sys.modules or not sys.modules["distributed"].Client._instances:
         return result
     graph: dict[Any, Any] = {}
     for array in arrays:
@@ -40,20 +41,18 @@ def _first(value: Any, *_: Any) -> Any:
     return value
 
 
-def compute_within_task(*tasks: Any) -> Any:
-    """`dask.compute` on the running task's cluster or number of threads, and else one by one."""
+def own_scheduler() -> AbstractContextManager[Any]:
+    """For `dask.compute` in a task: its cluster, as many threads as run it, or else no threads."""
     if distributed := sys.modules.get("distributed"):
         try:
             distributed.get_worker()
         except ValueError:
             pass
         else:  # the client gives up the task's thread while it waits
-            return _dask.compute(*tasks, scheduler=distributed.get_client())
+            return nullcontext(distributed.get_client())
+    # A new pool, since the task's own may be full of tasks that wait as it does.
     threads = _size_of_own_pool()
-    if threads == 1:
-        return _dask.compute(*tasks, scheduler="synchronous")
-    with ThreadPoolExecutor(threads) as pool:  # its own may be full of tasks that wait as it does
-        return _dask.compute(*tasks, scheduler=pool)
+    return ThreadPoolExecutor(threads) if threads > 1 else nullcontext("synchronous")
 
 
 def _size_of_own_pool() -> int:

@@ -45,7 +45,7 @@ def read_numbers(name: str, values: Any) -> Points:
         if is_kept and array.dtype.isnative and array.flags.aligned:
             return array
         return array.astype(precision_of(array.dtype).dtype)
-    except (TypeError, ValueError) as error:
+    except (RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from error
 
 

@@ -61,6 +61,12 @@ def test_a_datasets_variables_are_the_coordinates():
     assert (found.attrs, found.r.attrs) == ({"units": "1"}, {"wavelength": 665})
 
 
+def test_a_dataset_may_have_nullable_variables():
+    frame = pd.DataFrame({"a": pd.array([1, 3, None], "Int64"), "b": [1.0, 5.0, 9.0]})
+    found = spatial_median(frame.to_xarray(), nan_policy="omit")
+    assert (found.a, found.b) == (2, 3)
+
+
 def test_several_dimensions_count_the_points():
     found = spatial_median(IMAGES, BY_DATE, dim=["x", "time", "y"])
     expected = spatial_median(BARE.reshape(-1, 3), BY_DATE.values.repeat(20))
