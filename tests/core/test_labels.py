@@ -29,10 +29,11 @@ class Variable:
         (np.array([1, 2]), MASKED[1], [5, 6]),
         [list(row) for row in MASKED],
         [np.array([1, 2]), [np.ma.masked, 4], (5, 6)],
+        [[1.0, 2.0], [np.ma.masked, 4.0], [5.0, 6.0]],
         da.from_array(MASKED, 2),
         Variable(),
     ],
-    ids=["array", "rows", "mixed rows", "entries", "mixed entries", "dask", "variable"],
+    ids=["array", "rows", "mixed rows", "entries", "mixed entries", "floats", "dask", "variable"],
 )
 def test_a_mask_is_found_wherever_it_is(values):
     assert with_mask(values).tolist() == [[1, 2], [None, 4], [5, 6]]
