@@ -1,5 +1,6 @@
 """`minimize`, `maximize` and the scipy adapter: the fronts for a function given as code."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeWarning
 
-from nsopt.oracle import Jac, Oracle, calling_all
+from nsopt.oracle import Jac, Oracle, Terms, takes_real_steps
 from nsopt.result import Result
 from nsopt.run import Run
 from nsopt.settings import unknown_options
@@ -52,7 +53,6 @@ def minimize(
             `max_evaluations`, and the solver's own options.
     """
     run = Run(x0, method=method, **options)
-    bounds = run.constraints.region.bounds if run.constraints and run.constraints.region else None
     terms: list[Any] = list(fun) if isinstance(fun, list | tuple) else [fun]
     jacs: list[Any] = list(jac) if isinstance(jac, list | tuple) else [jac] * len(terms)
     if not terms or len(jacs) != len(terms):
@@ -60,12 +60,21 @@ def minimize(
             f"fun has {len(terms)} terms and jac has {len(jacs)}; both need one or more"
         )
     sign = -1.0 if options.get("maximize") else 1.0
-    oracles = [Oracle(*pair, args, bounds, sign) for pair in zip(terms, jacs, strict=True)]
+    limits = run.constraints if any(map(takes_real_steps, jacs)) else None
+    stencil = limits.stencil(run.dimension) if limits else None
+    most_calls = options.get("max_evaluations") or math.inf
+    oracles = [
+        Oracle(*pair, args, stencil, sign, most_calls) for pair in zip(terms, jacs, strict=True)
+    ]
     calls = max(oracle.calls_per_point(run.dimension) for oracle in oracles)
     if callable(fun):
         return run.finish(oracles[0], calls)
-    with calling_all(oracles, n_jobs) as oracle:
-        return run.finish(oracle, calls, is_sum=True)
+    if n_jobs is None:
+        return run.finish(Terms(oracles), calls, is_sum=True)
+    from joblib import Parallel
+
+    with Parallel(n_jobs=n_jobs) as parallel:  # whose workers then last the whole run
+        return run.finish(Terms(oracles, parallel), calls, is_sum=True)
 
 
 def maximize(

@@ -1,13 +1,14 @@
 """Turns a function in one of scipy's forms, or a sum of such functions, into an oracle."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from nsopt.sampler import STEPS, Sampler
+from nsopt.sampler import SCHEMES, Sampler
+from nsopt.stencil import Stencil
 from nsopt.validation import EPSILON, Array, precision_of, real_array, unknown_name
 
 Jac = Callable[..., Any] | bool | str | None
@@ -19,15 +20,17 @@ class NotFiniteError(ValueError):
 
 @dataclass(eq=False)  # dask hashes what it runs
 class Oracle:
-    """`fun` and `jac` as one picklable call. Differences stay within the flat `bounds`."""
+    """`fun` and `jac` as one picklable call. Differences stay within the `stencil`."""
 
     fun: Callable[..., Any]
     jac: Jac = None
     args: Any = ()
-    bounds: tuple[Array, Array] | None = None
+    stencil: Stencil | None = None
     #: -1 in a maximisation.
     sign: float = 1.0
-    _sampler: Sampler | None = field(default=None, init=False)
+    #: The most calls of `fun`, beyond which differences go unchecked.
+    most_calls: float = math.inf
+    sampler: Sampler | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if not callable(self.fun):
@@ -36,38 +39,44 @@ class Oracle:
             self.args = (self.args,)
         if self.jac is None or self.jac is False:
             self.jac = "2-point"
-        if not (self.jac is True or callable(self.jac) or str(self.jac) in STEPS):
-            raise ValueError(unknown_name("jac", self.jac, STEPS) + " Or pass True or a function.")
+        if not (self.jac is True or callable(self.jac) or str(self.jac) in SCHEMES):
+            raise ValueError(
+                unknown_name("jac", self.jac, SCHEMES) + " Or pass True or a function."
+            )
         if isinstance(self.jac, str):
-            self._sampler = Sampler(self._call, self.jac, self.bounds)
+            self.sampler = Sampler(self.jac, self.stencil, self.most_calls)
 
     @property
     def extra_calls(self) -> int:
         """The calls of `fun` so far beyond `calls_per_point`."""
-        return self._sampler.extra_calls if self._sampler else 0
+        return self.sampler.extra_calls if self.sampler else 0
 
     def calls_per_point(self, dimension: int) -> int:
-        """How often one answer calls `fun`."""
-        return 1 + (self._sampler.calls_per_sample(dimension) if self._sampler else 0)
+        """How often one answer calls `fun`, as a rule."""
+        return 1 + (self.sampler.calls_per_sample(dimension) if self.sampler else 0)
 
     def __call__(self, x: Array) -> Sequence[Any]:
-        """The items of an `Answer` at `x`, which `fun` may overwrite."""
+        """The items of an `Answer` at `x`, which `fun` may overwrite.
+
+        Differences add a fifth, which bounds the error of each slope.
+        """
         if self.jac is True:
             return self.vector_answer(x)
         raw = self._call(x.copy())
-        value = read_value(raw)
+        value, precision = read_value(raw), _precision(raw)
+        # The value's type tells the solver how exact it is.
+        typed: Callable[[float], Any] = np.float32 if precision > EPSILON else float
+        if self.sampler:
+            self.sampler.count_point(x.size)
         if not np.isfinite(value):  # outside its domain a jac may raise, and is not needed
             return value, None
-        is_single = _is_single(raw)
-        # The value's type tells the solver how exact it is.
-        typed: Callable[[float], Any] = np.float32 if is_single else float
         if callable(self.jac):
             return typed(value), self.jac(x, *self.args)
-        assert self._sampler is not None
-        tangents, slopes = self._sampler.sample(x, np.array([value]), is_single)
+        assert self.sampler is not None
+        found = self.sampler.sample(self._call, x, np.array([value]), precision)
         # The tangent comes from beside x, so it is an inexact oracle's answer.
-        gap = max(0.0, self.sign * (value - float(typed(tangents[0]))))
-        return typed(value - self.sign * gap), slopes[0], None, gap
+        gap = max(0.0, self.sign * (value - float(typed(found.tangents[0])))) + found.noise[0]
+        return typed(value - self.sign * gap), found.slopes[0], None, gap, found.errors[0]
 
     def vector_answer(self, x: Array) -> Sequence[Any]:
         """The values and the Jacobian of a function that may have several values."""
@@ -84,29 +93,46 @@ class Oracle:
             return values, None
         if callable(self.jac):
             return values, self.jac(x, *self.args)
-        assert self._sampler is not None
-        return values, self._sampler.jacobian(x, values, _is_single(raw))
+        assert self.sampler is not None
+        return values, self.sampler.jacobian(self._call, x, values, _precision(raw))
 
     def _call(self, x: Array) -> Any:
         return self.fun(x, *self.args)
 
 
-@contextmanager
-def calling_all(
-    oracles: Sequence[Oracle], n_jobs: int | None
-) -> Iterator[Callable[[Array], list[Sequence[Any]]]]:
-    """Yields a function that calls every oracle at a point, on workers that last the whole run."""
-    if n_jobs is None:  # joblib's own loop costs more than a cheap term
-        yield lambda x: [oracle(x.copy()) for oracle in oracles]
-        return
-    from joblib import Parallel, delayed
-
-    with Parallel(n_jobs=n_jobs) as parallel:
-        yield lambda x: parallel(delayed(oracle)(x.copy()) for oracle in oracles)
+def takes_real_steps(jac: Jac) -> bool:
+    """Whether the function is called at other points than the solver's."""
+    return not (jac is True or callable(jac) or str(jac) == "cs")
 
 
-def _is_single(values: Any) -> bool:
-    return not isinstance(values, float) and precision_of(values) > EPSILON
+class Terms:
+    """The oracles of a sum, called together: by the workers of `parallel`, if there is one."""
+
+    def __init__(self, oracles: Sequence[Oracle], parallel: Any = None) -> None:
+        self._oracles, self._parallel = oracles, parallel
+
+    @property
+    def extra_calls(self) -> int:
+        return max(oracle.extra_calls for oracle in self._oracles)
+
+    def __call__(self, x: Array) -> list[Sequence[Any]]:
+        if self._parallel is None:  # joblib's own loop costs more than a cheap term
+            return [oracle(x.copy()) for oracle in self._oracles]
+        from joblib import delayed
+
+        found = self._parallel(delayed(_answer)(oracle, x.copy()) for oracle in self._oracles)
+        for oracle, (_, sampler) in zip(self._oracles, found, strict=True):
+            oracle.sampler = sampler
+        return [answer for answer, _ in found]
+
+
+def _answer(oracle: Oracle, x: Array) -> tuple[Sequence[Any], Sampler | None]:
+    """Another process changes a copy of the sampler, so that has to come back too."""
+    return oracle(x), oracle.sampler
+
+
+def _precision(values: Any) -> float:
+    return EPSILON if isinstance(values, float) else precision_of(values)
 
 
 def read_slopes(name: str, slopes: Any) -> Array:

@@ -37,11 +37,11 @@ class Reader:
         if is_sum:
             if not all(isinstance(term, tuple | list) for term in answer):
                 raise ValueError("Each term of a sum must answer with (value, subgradient)")
-            terms = [self._read_answer(*term) for term in answer]
+            terms = [self._read_answer(*term[:4]) for term in answer]
             whole, share = _total(terms), math.ceil(len(terms) / _MOST_PARTS)
             parts = [_total(terms[first : first + share]) for first in range(0, len(terms), share)]
         else:
-            whole = self._read_answer(*answer)
+            whole = self._read_answer(*answer[:4])
             parts = [whole]
         layout = len(answer) if is_sum else 0, whole.payload is None
         if layout != self._layout:
@@ -53,6 +53,8 @@ class Reader:
             check_alike(self._first_payload[0], whole.payload)
         value, subgradient, _, gap = whole
         evaluation = Evaluation(x, value + gap, subgradient, parts, gap, self._precision)
+        if errors := [each[4] for each in (answer if is_sum else [answer]) if len(each) > 4]:
+            evaluation.slope_error = np.sum(errors, axis=0)
         if self._constraints:
             self._add_constraints(evaluation, self._constraints)
         return evaluation

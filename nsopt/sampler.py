@@ -1,120 +1,189 @@
-"""Gradients by differences, for a function with kinks.
+"""Gradients by differences, for a function with kinks whose values may be rounded.
 
 A solver's points soon lie on kinks. Differences there take each entry from another piece, which
 gives no subgradient at all, and can fake a minimum. So the gradient is sampled at a point a
 hundred steps away, where the function is almost surely smooth.
+
+Each sample is checked. Its tangent should meet the value at x or, if a kink lies in between, the
+value one step back. For a convex function, what it misses by bounds the differences' errors.
 """
 
+import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nsopt.stencil import Stencil
+from nsopt.step_lengths import StepLengths
+from nsopt.surroundings import Differences, Surroundings
 from nsopt.validation import EPSILON, Array, real_array
 
-#: Relative to a variable's size. They are shorter than scipy's, to keep the sample near.
-STEPS = {"2-point": 1e-9, "3-point": 1e-7, "cs": EPSILON}
-_SINGLE_STEP = 1.5e-4
-_ASIDE, _SINGLE_ASIDE = 100, 10  # steps
-_LARGEST_UNIT = 15.0  # which gives scipy's step
+SCHEMES = ("2-point", "3-point", "cs")
+_MOST_TRIES = 4
+_BEYOND_NOISE = 4  # times the noise
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_LONG_LOOK = 1e6  # steps
 
 
-@dataclass(eq=False)
+class Sample(NamedTuple):
+    """For each of the function's values, a tangent from beside x.
+
+    Attributes:
+        tangents: Their values at x.
+        slopes: Their gradients, as rows.
+        errors: Bounds on the errors of `slopes`.
+        noise: The values' rounding, where it is coarser than their type's.
+    """
+
+    tangents: Array
+    slopes: Array
+    errors: Array
+    noise: Array
+
+
+class _OutOfCallsError(Exception):
+    pass
+
+
 class Sampler:
-    """Differences by one of the schemes in `STEPS`, which stay within the flat `bounds`."""
+    """Differences by one of the `SCHEMES`. It learns the steps, and counts the calls."""
 
-    function: Callable[[Any], Any]
-    scheme: str
-    bounds: tuple[Array, Array] | None
-    #: The calls so far beyond `calls_per_sample`.
-    extra_calls: int = field(default=0, init=False)
-    _unit: float = field(default=0.0, init=False)  # the least size of a variable, once known
-    _widening: float = field(default=1.0, init=False)
+    def __init__(self, scheme: str, stencil: Stencil | None, most_calls: float) -> None:
+        self._scheme, self._stencil = scheme, stencil
+        self._lengths = StepLengths(scheme)
+        self._samples = 0
+        self._plateau: Any = None  # values around which the function was found to be flat
+        self._calls = self._usual_calls = self._calls_per_point = 0
+        self._most_calls = most_calls
+
+    @property
+    def extra_calls(self) -> int:
+        """Those beyond the usual number at each point, or below it if negative."""
+        return self._calls - self._usual_calls
+
+    def count_point(self, dimension: int) -> None:
+        """The function has been called at a new point."""
+        self._calls_per_point = self._calls_per_point or 1 + self.calls_per_sample(dimension)
+        self._calls, self._usual_calls = self._calls + 1, self._usual_calls + self._calls_per_point
 
     def calls_per_sample(self, dimension: int) -> int:
-        return {"2-point": dimension + 1, "3-point": 2 * dimension + 1}.get(self.scheme, dimension)
+        """Without those of its checks and further tries."""
+        if self._scheme == "cs":
+            return dimension
+        axes = self._stencil.axes.free.size if self._stencil else dimension
+        return 1 + axes * (2 if self._scheme == "3-point" else 1)
 
-    def jacobian(self, x: Array, values: Array, is_single: bool) -> Array:
+    def jacobian(
+        self, function: Callable[..., Any], x: Array, values: Array, precision: float
+    ) -> Array:
         """For a constraint, which cannot report a gap: the tangents that come nearest to it."""
         samples = []
         for side in 1, -1, 0.2, -0.2:
-            tangents, slopes = self.sample(x, values, is_single, side)
+            tangents, slopes, _, noise = self.sample(function, x, values, precision, side)
             misses = np.abs(tangents - values)
             samples.append((misses.max(initial=0), slopes))
             sizes = np.abs(values) + np.abs(slopes) @ np.abs(x.ravel())
-            if not (misses > (1e-5 if is_single else 1e-11) * sizes).any():
+            if not (misses > max(100 * precision, 1e-11) * sizes + 100 * noise).any():
                 return slopes
         return min(samples, key=lambda sample: sample[0])[1]
 
     @np.errstate(invalid="ignore", over="ignore")  # the solver steps back from what they give
     def sample(
-        self, x: Array, values: Array, is_single: bool, side: float = 1
-    ) -> tuple[Array, Array]:
-        """The values at `x` of the tangents at a point beside it, and their slopes as rows."""
-        if self.scheme == "cs":
-            return values, self._complex_steps(x)
-        is_first = not self._unit
-        sizes = np.maximum(np.abs(x.ravel()), self._unit or (1.0 if is_single else _LARGEST_UNIT))
-        steps = (_SINGLE_STEP if is_single else STEPS[self.scheme]) * sizes
-        near = self._beside(x, side * (_SINGLE_ASIDE if is_single else _ASIDE) * steps)
-        near_values = self._values(near)
-        if not np.isfinite(near_values).all():  # at the edge of the domain
-            near, near_values = x, values
-        slopes = self._differences(near, near_values, self._widening * steps)
-        # Zeros at the start would pass for a minimum, but may be the rounding of a large value.
-        for widening in (1e3, 1e6) if is_first and not slopes.any() else ():
-            self.extra_calls += self.calls_per_sample(x.size) - 1
-            if (slopes := self._differences(near, near_values, widening * steps)).any():
-                self._widening = widening
-                break
-        if is_first:  # a value that is large beside its slope needs long steps
-            to_zero = float(
-                np.abs(values).max(initial=0) / (np.abs(slopes).max(initial=0) or np.inf)
-            )
-            self._unit = min(to_zero / 10, 1.0 if is_single else _LARGEST_UNIT)
-        self._unit = max(self._unit, min(float(np.abs(x).max()), 1.0)) or 1.0
-        return near_values + slopes @ (x - near).ravel(), slopes
+        self,
+        function: Callable[..., Any],
+        x: Array,
+        values: Array,
+        precision: float,
+        side: float = 1,
+    ) -> Sample:
+        """`values` are those at `x`, whose type has the relative `precision`."""
+        if self._scheme == "cs":
+            slopes = self._complex_steps(function, x)
+            return Sample(values, slopes, EPSILON * np.abs(slopes), 0 * values)
+        self._stencil = self._stencil or Stencil(np.full(x.size, -np.inf), np.full(x.size, np.inf))
 
-    def _beside(self, x: Array, reach: Array) -> Array:
-        flat = x.ravel()
-        offset = reach * np.random.default_rng(zlib.crc32(flat.tobytes())).uniform(-1, 1, x.size)
-        near = flat + offset
-        if self.bounds:
-            is_inside = near == near.clip(*self.bounds)
-            near = np.where(is_inside, near, flat - offset).clip(*self.bounds)
-        return near.reshape(x.shape)
+        def values_at(point: Array) -> Array:
+            if self._calls >= self._most_calls:
+                raise _OutOfCallsError
+            self._calls += 1
+            return real_array(
+                "The function's value", function(point.reshape(x.shape).copy())
+            ).ravel()
 
-    def _differences(self, x: Array, values: Array, steps: Array) -> Array:
-        """Steps are turned or shortened where a bound is in the way."""
-        flat = x.ravel()
-        lower, upper = self.bounds or (-np.inf, np.inf)
-        ahead, behind = np.minimum(flat + steps, upper), np.maximum(flat - steps, lower)
-        if self.scheme == "2-point":
-            room = (ahead == flat + steps) & (behind == flat - steps)
-            forward = np.where(room, flat >= 0, ahead - flat >= flat - behind)
-            ahead, behind = np.where(forward, ahead, behind), flat
+        self._samples += 1
+        self._lengths.arrive(values, precision)
+        rng = np.random.default_rng(zlib.crc32(x.tobytes()))
+        around = Surroundings(values_at, self._stencil, x.ravel(), values)
+        tries: list[Differences] = []
+        try:
+            while len(tries) < _MOST_TRIES:
+                steps, aside = self._lengths.choose(self._stencil.axes.sizes(around.x))
+                offset = (
+                    side * aside * steps * rng.uniform(0.3, 1, x.size) * rng.choice([-1, 1], x.size)
+                )
+                tries.append(around.differences(offset, steps, self._scheme))
+                if self._is_sound(tries[-1], around, offset, steps, is_last=len(tries) > 1):
+                    break
+        except _OutOfCallsError:  # and what is unchecked proves nothing
+            noise = coarse = np.abs(values) + 1
+        else:
+            noise, coarse = self._lengths.noise, self._lengths.measured_noise
+        found = tries[-1]
+        errors = np.zeros_like(found.slopes)
+        errors[:, found.axes.free] = np.outer(
+            noise + _BEYOND_NOISE * coarse + found.doubt, 1 / np.abs(found.steps)
+        )
+        return Sample(found.tangents, found.slopes, errors, coarse)
 
-        def values_at(coordinates: Array) -> Array:
-            return np.array([self._values(x, *pair) for pair in enumerate(coordinates)])
+    def _is_sound(
+        self, found: Differences, around: Surroundings, offset: Array, steps: Array, is_last: bool
+    ) -> bool:
+        """Check the differences, and learn from them. If they are not sound, others may be."""
+        lengths = self._lengths
+        if not (found.steps.size and np.isfinite(found.slopes).all()):
+            return True
+        if not found.changes.any() and not np.array_equal(found.values, self._plateau):
+            if lengths.raise_noise(around.stair_height(found, offset, lengths.sizes)):
+                return False
+            self._plateau = found.values
+        lengths.note(around.x, found.slopes, found.axes.free, found.changes)
+        noise = _BEYOND_NOISE * lengths.noise * math.sqrt(found.steps.size)
+        miss = np.abs(around.values - found.tangents)
+        asides = np.abs((found.near - around.x)[found.axes.free] / found.steps).clip(1)
+        is_crossed = False
+        if (miss > noise * asides.max()).any():
+            # Whole steps would let the errors of rounded values cancel exactly.
+            shares = 0.5 + _GOLDEN * np.arange(1, found.steps.size + 1) % 0.5
+            back = found.axes.moved(found.near, -shares * found.steps)
+            doubt = 2 * np.abs(around.values_at(back) - found.values + found.changes @ shares)
+            found.doubt = doubt = np.where(np.isfinite(doubt), doubt, miss)
+            # Curvature makes a miss grow with the square of the distance.
+            if (doubt > noise + 10 * miss / asides.mean() ** 2).any():
+                if lengths.raise_noise(
+                    doubt * around.is_rough(found.near, found.values, back, doubt)
+                ):
+                    return False
+                is_crossed = True
+        # A slope too slight for the step may still add up, so look further now and then.
+        if (
+            not self._samples & (self._samples - 1)
+            and (unseen := lengths.unseen(found.axes.free)).size
+        ):
+            longer = np.minimum(_LONG_LOOK * steps, lengths.sizes)
+            far = around.differences(0 * offset, longer, "2-point", unseen)
+            lengths.note(around.x, far.slopes, far.axes.free, far.changes)
+        fitting, _ = lengths.choose(found.axes.sizes(around.x))
+        return not lengths.misfit(steps, fitting) and (is_last or not is_crossed)
 
-        changes = values_at(ahead) - (values if self.scheme == "2-point" else values_at(behind))
-        slopes: Array = changes.T / np.where(ahead == behind, np.inf, ahead - behind)
-        return slopes
-
-    def _complex_steps(self, x: Array) -> Array:
-        steps = STEPS["cs"] * np.maximum(np.abs(x.ravel()), 1)
+    def _complex_steps(self, function: Callable[..., Any], x: Array) -> Array:
+        steps = EPSILON * np.maximum(np.abs(x.ravel()), 1)
         changes = []
         for index, step in enumerate(steps):
             point = np.array(x, complex)
             point.flat[index] += 1j * step
-            changes.append(np.ravel(np.imag(self.function(point))))
+            changes.append(np.ravel(np.imag(function(point))))
+        self._calls += x.size
         slopes: Array = np.transpose(changes) / steps
         return slopes
-
-    def _values(self, x: Array, index: int | None = None, coordinate: float = 0.0) -> Array:
-        point = np.array(x)
-        if index is not None:
-            point.flat[index] = coordinate
-        return real_array("The function's value", self.function(point)).ravel()

@@ -11,7 +11,9 @@ from nsopt.constraints.conic import Conic
 from nsopt.constraints.feasible_set import FeasibleSet
 from nsopt.constraints.nonlinear import Nonlinear
 from nsopt.constraints.region import Region
+from nsopt.constraints.stencil import InnerStencil
 from nsopt.result import Status
+from nsopt.stencil import Stencil
 from nsopt.validation import Array
 
 _ROUNDING = 1e-15  # as a share of a constraint's size
@@ -39,6 +41,7 @@ class Constraints:
     nonlinear: list[Nonlinear] = field(default_factory=list)
     conic: Conic | None = None
     places: list[Levels | Nonlinear | int] = field(default_factory=list)
+    _stencil: Stencil | None = field(default=None, init=False)
     _units: Array | None = field(default=None, init=False)
 
     @cached_property
@@ -56,6 +59,15 @@ class Constraints:
             "cvxpy expressions": self.conic,
         }
         return {name for name in present if present[name]}
+
+    def stencil(self, size: int) -> Stencil | None:
+        """Where differences may be taken, if not everywhere."""
+        if self._stencil is None:
+            if (self.region and self.region.has_rows) or (self.conic and self.conic.constraints):
+                self._stencil = InnerStencil(self.feasible_set, size)
+            elif self.region:
+                self._stencil = Stencil(*self.region.box)
+        return self._stencil
 
     def project(self, x: Array, deadline: float = math.inf) -> Array | None:
         """The nearest point that a solver may evaluate, or None if none is found."""
@@ -97,6 +109,8 @@ class Constraints:
 
     def arrange(self, levels: Array, excesses: Array, conic: list[Any]) -> list[Any]:
         """The multipliers of each constraint given, from those of the three kinds."""
+        if isinstance(self._stencil, InnerStencil) and self.region and levels.size:
+            levels = np.where(self._stencil.pinned, np.nan, levels)
         arranged, nonlinear = [], iter(self.net_multipliers(excesses))
         for place in self.places:
             if isinstance(place, Levels):

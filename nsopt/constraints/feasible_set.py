@@ -15,6 +15,8 @@ from nsopt.subproblem.cvxpy_backend import load_cvxpy, solve_tightly
 from nsopt.validation import Array
 
 _LARGEST_DENSE_PROJECTION = 500_000  # entries
+#: Between the variables' units. Beyond it, distance is measured in those that the rows suggest.
+_WIDEST_SPREAD = 1e6
 #: Multiples of the first guess at the distance to the set. A curved set gives no hint of it.
 _GUESSES = (1, 1e4, 1e-4, 1e8, 1e12)
 _SLACK = 1e-9  # without which a solver may take a set with no inside for empty
@@ -104,8 +106,16 @@ class FeasibleSet:
             is_small = x.size * len(region.lower) <= _LARGEST_DENSE_PROJECTION
             if is_small and (nearest := region.project(x)) is not None:
                 return nearest
+            balanced, units = region.balanced()
+            if units.max() > _WIDEST_SPREAD * units.min():
+                found = FeasibleSet(balanced, None)._search(x / units, deadline)
+                return found if isinstance(found, Status) else found * units
         elif self.contains(x):
             return x
+        return self._search(x, deadline)
+
+    def _search(self, x: Array, deadline: float) -> Array | Status:
+        region = self.region
         distance = float(np.linalg.norm(region.overshoots(x))) if region else 0.0
         distance = distance or float(np.linalg.norm(x)) or 1.0
         is_refuted = False

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,7 +14,7 @@ from nsopt.constraints.collection import Constraints, Levels
 from nsopt.constraints.conic import Conic, Rows
 from nsopt.constraints.nonlinear import Nonlinear
 from nsopt.constraints.region import Region
-from nsopt.oracle import Oracle
+from nsopt.oracle import Oracle, takes_real_steps
 from nsopt.settings import Settings
 from nsopt.validation import Array, real_array, unknown_name
 
@@ -38,7 +39,7 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
     blocks, levels = [Rows(np.empty((0, size)), *box)], size
     for index, given in enumerate(constraints):
         name = f"constraints[{index}]"
-        place = next(cvxpy_places) if _is_cvxpy(given) else _read_scipy(name, given, box)
+        place = next(cvxpy_places) if _is_cvxpy(given) else _read_scipy(name, given, size)
         if isinstance(place, Rows):
             blocks.append(place)
             span = slice(levels, levels := levels + len(place.upper))
@@ -52,6 +53,9 @@ def read_constraints(shape: tuple[int, ...], sign: float, settings: Settings) ->
         is_sparse = any(map(issparse, matrices))
         rows = vstack(list(map(csr_array, matrices))) if is_sparse else np.vstack(matrices)
         found.region = Region(rows, lower, upper)
+    for each in found.nonlinear:
+        if takes_real_steps(each.oracle.jac):
+            each.oracle = replace(each.oracle, stencil=found.stencil(size))
     return found
 
 
@@ -59,12 +63,12 @@ def _is_cvxpy(given: Any) -> bool:
     return "cvxpy" in sys.modules and isinstance(given, sys.modules["cvxpy"].Constraint)
 
 
-def _read_scipy(name: str, given: Any, box: tuple[Array, Array]) -> Rows | Nonlinear:
+def _read_scipy(name: str, given: Any, size: int) -> Rows | Nonlinear:
     if isinstance(given, LinearConstraint):
-        matrix = _read_matrix(name, given.A, len(box[0]))
+        matrix = _read_matrix(name, given.A, size)
         return Rows(matrix, *_read_limits(name, given.lb, given.ub, matrix.shape[:1]))
     if isinstance(given, NonlinearConstraint | Mapping):
-        return _read_nonlinear(name, given, box)
+        return _read_nonlinear(name, given)
     raise TypeError(
         f"{name} must be a LinearConstraint, a NonlinearConstraint, a dict or a cvxpy "
         f"constraint, not {given!r:.80}"
@@ -116,11 +120,11 @@ def _read_matrix(name: str, matrix: Any, size: int) -> Any:
     return rows
 
 
-def _read_nonlinear(name: str, given: Any, box: tuple[Array, Array]) -> Nonlinear:
+def _read_nonlinear(name: str, given: Any) -> Nonlinear:
     if isinstance(given, NonlinearConstraint):
         if np.any(given.keep_feasible):
             raise ValueError(f"{name} sets keep_feasible, which nsopt honours only if it is linear")
-        oracle = Oracle(given.fun, given.jac, bounds=box)
+        oracle = Oracle(given.fun, given.jac)
         return Nonlinear(name, oracle, *_read_limits(name, given.lb, given.ub))
     # scipy ignores other keys, but one that is nearly a missing one's name is a slip.
     for key in given.keys() - set(_KEYS):
@@ -133,5 +137,5 @@ def _read_nonlinear(name: str, given: Any, box: tuple[Array, Array]) -> Nonlinea
         raise ValueError(unknown_name(f"type of {name}:", given.get("type"), ("eq", "ineq")))
     if "fun" not in given:
         raise ValueError(f"{name} has no 'fun'")
-    oracle = Oracle(given["fun"], given.get("jac"), tuple(given.get("args", ())), box)
+    oracle = Oracle(given["fun"], given.get("jac"), tuple(given.get("args", ())))
     return Nonlinear(name, oracle, *_read_limits(name, 0, 0 if kind == "eq" else np.inf))

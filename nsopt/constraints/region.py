@@ -1,5 +1,6 @@
 """The polyhedron of the bounds and linear constraints, which trial points never leave."""
 
+import copy
 from typing import Any
 
 import daqp
@@ -12,6 +13,7 @@ from nsopt.subproblem.model import Indices
 from nsopt.validation import EPSILON, Array
 
 _ROUNDING = 1e-14
+_MOST_SPILL = 1e-10  # in the units given
 _RIDGE = 1e-14
 _LARGE_SYSTEM = 20_000  # entries
 _DAQP_EQUALITY = 5
@@ -41,7 +43,7 @@ class Region:
         terms = (self.matrix != 0).sum(axis=1)
         # A sum's rounding grows in step with its terms if they are alike, as on a simplex.
         self._rounding = np.maximum(_ROUNDING, EPSILON / 2 * terms)
-        self.box = self._narrowed_bounds(np.flatnonzero(terms == 1))
+        self.box = self._box(np.flatnonzero(terms == 1))
 
     def levels(self, x: Array) -> Array:
         return np.concatenate([x, self.matrix @ x]) if self.has_rows else x
@@ -49,7 +51,7 @@ class Region:
     def normal(self, index: int) -> Array:
         """The gradient of one level."""
         if index >= self.dimension:
-            return _dense(self.matrix[[index - self.dimension]]).ravel()
+            return dense(self.matrix[[index - self.dimension]]).ravel()
         return np.eye(1, self.dimension, index).ravel()
 
     def overshoots(self, x: Array) -> Array:
@@ -57,8 +59,7 @@ class Region:
         levels = self.levels(x)
         overshoots: Array = levels - levels.clip(self.lower, self.upper)
         if self.has_rows and (rows := overshoots[self.dimension :]).any():
-            rounding = self._rounding * (self._magnitudes @ np.abs(x) + 1e-4 * np.abs(x).max())
-            rows[np.abs(rows) <= rounding] = 0
+            rows[np.abs(rows) <= self._rounding_at(x)] = 0
         return overshoots
 
     def violation(self, x: Array) -> float:
@@ -96,7 +97,7 @@ class Region:
         step, _, flag, _ = daqp.solve(
             np.eye(self.dimension),
             np.zeros(self.dimension),
-            _dense(self.matrix),
+            dense(self.matrix),
             np.minimum((self.upper - levels) / scale, 1e30),
             np.maximum((self.lower - levels) / scale, -1e30),
             np.where(self.lower == self.upper, _DAQP_EQUALITY, 0).astype(np.intc),
@@ -104,7 +105,40 @@ class Region:
         )
         return self.restore(x + scale * step) if flag == 1 else None
 
-    def _narrowed_bounds(self, single: Indices) -> tuple[Array, Array]:
+    def touches(self, x: Array) -> Any:
+        """A mask of the levels that are at a limit, to within a few times their rounding."""
+        levels = self.levels(x)
+        rounding = np.concatenate([_ROUNDING * np.abs(x), self._rounding_at(x)])
+        return np.minimum(levels - self.lower, self.upper - levels) <= 10 * rounding
+
+    def narrowed(self, moves: Array, pinned: Any) -> "Region | None":
+        """The points that stay inside if each variable moves by up to so much, if there can be any.
+
+        The levels that are `pinned` are left as they are.
+        """
+        narrow = copy.copy(self)
+        margins = np.where(pinned, 0, np.concatenate([moves, self._magnitudes @ moves]))
+        narrow.lower, narrow.upper = self.lower + margins, self.upper - margins
+        narrow.box = (
+            self.box[0] + margins[: self.dimension],
+            self.box[1] - margins[: self.dimension],
+        )
+        return None if (narrow.lower > narrow.upper).any() else narrow
+
+    def balanced(self) -> tuple["Region", Array]:
+        """The region of `x / units`, in which the rows' columns are of equal length."""
+        shared = self.matrix[np.flatnonzero((self.matrix != 0).sum(axis=1) > 1)]
+        lengths = np.sqrt((shared * shared).sum(axis=0))
+        units = 2 ** -np.log2(np.where(lengths > 0, lengths, 1)).round()
+        divisors = np.concatenate([units, np.ones(self.matrix.shape[0])])
+        return Region(self.matrix * units, self.lower / divisors, self.upper / divisors), units
+
+    def _rounding_at(self, x: Array) -> Array:
+        """The rows'. One whose terms are all near 0 still feels the rounding of the others."""
+        spill = np.minimum(1e-4 * _ROUNDING * np.abs(x).max(), _MOST_SPILL / self.lengths[x.size :])
+        return np.asarray(self._rounding * (self._magnitudes @ np.abs(x)) + spill)
+
+    def _box(self, single: Indices) -> tuple[Array, Array]:
         lower, upper = (side.copy() for side in self.bounds)
         if single.size:
             entries = coo_array(self.matrix[single])
@@ -123,12 +157,11 @@ class Region:
 def _shortest_solution(matrix: Any, targets: Array) -> Array:
     """In the least-squares sense, since the rows may depend on each other."""
     if isinstance(matrix, np.ndarray) or np.prod(matrix.shape) < _LARGE_SYSTEM:
-        return np.asarray(lstsq(_dense(matrix), targets, 1e-14, lapack_driver="gelsy")[0], float)
+        return np.asarray(lstsq(dense(matrix), targets, 1e-14, lapack_driver="gelsy")[0], float)
     # The normal equations keep a large system sparse, and a few digits are enough for mending.
     gram = matrix @ matrix.T + _RIDGE * eye_array(len(targets))
     return np.asarray(spsolve(gram, targets) @ matrix, float)
 
 
-def _dense(matrix: Any) -> Array:
-    dense: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    return dense
+def dense(matrix: Any) -> Array:
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())

@@ -1,0 +1,63 @@
+"""Where differences are taken: a point beside x, and a step from there along each free variable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.validation import Array
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Equalities tie some variables to the `free` ones: a move of those moves these with it."""
+
+    free: Indices
+    tied: Indices
+    coupling: Array
+
+    @classmethod
+    def untied(cls, free: Indices) -> "Axes":
+        return cls(free, free[:0], np.zeros((0, free.size)))
+
+    def moved(self, x: Array, moves: Array) -> Array:
+        point = x.copy()
+        point[self.free] += moves
+        point[self.tied] += self.coupling @ moves
+        return point
+
+    def stepped(self, x: Array, axis: int, step: float) -> Array:
+        point = x.copy()
+        point[self.free[axis]] += step
+        if self.tied.size:
+            point[self.tied] += step * self.coupling[:, axis]
+        return point
+
+    def sizes(self, x: Array) -> Array:
+        """Each variable's size, or more if its steps must clear the rounding of a tied one."""
+        sizes = np.abs(x)
+        if self.tied.size:
+            shares = np.abs(self.coupling)
+            sizes[self.free] += sizes[self.tied] @ shares / (1 + (shares**2).sum(axis=0))
+        return sizes
+
+
+class Stencil:
+    """Keeps differences within the flat bounds. A variable that they fix gets no step."""
+
+    def __init__(self, lower: Array, upper: Array) -> None:
+        self.box = lower, upper
+        self.axes = Axes.untied(np.flatnonzero(lower < upper))
+
+    def place(self, x: Array, offset: Array, steps: Array) -> tuple[Array, Array, Axes]:
+        """A point near `x + offset`, the steps that fit around it, and the axes that they follow.
+
+        There is room for each step both ways, and for all of them backwards at once.
+        """
+        lower, upper = self.box
+        steps = np.minimum(steps, (upper - lower) / 4)
+        near = x + offset
+        near = np.where((lower <= near) & (near <= upper), near, x - offset)
+        return near.clip(lower + steps, upper - steps), steps, self.axes
