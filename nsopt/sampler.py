@@ -11,7 +11,8 @@ value one step back. For a convex function, what it misses by bounds the differe
 import math
 import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from nsopt.validation import EPSILON, Array, real_array
 SCHEMES = ("2-point", "3-point", "cs")
 _MOST_TRIES = 4
 _BEYOND_NOISE = 4  # times the noise
+_CURVED = 20  # times the doubt that curvature alone would leave, on average
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _LONG_LOOK = 1e6  # steps
 
@@ -52,7 +54,7 @@ class Sampler:
 
     def __init__(self, scheme: str, stencil: Stencil | None, most_calls: float) -> None:
         self._scheme, self._stencil = scheme, stencil
-        self._lengths = StepLengths(scheme)
+        self._lengths: StepLengths | None = None
         self._samples = 0
         self._plateau: Any = None  # values around which the function was found to be flat
         self._calls = self._usual_calls = self._calls_per_point = 0
@@ -103,79 +105,70 @@ class Sampler:
             slopes = self._complex_steps(function, x)
             return Sample(values, slopes, EPSILON * np.abs(slopes), 0 * values)
         self._stencil = self._stencil or Stencil(np.full(x.size, -np.inf), np.full(x.size, np.inf))
-
-        def values_at(point: Array) -> Array:
-            if self._calls >= self._most_calls:
-                raise _OutOfCallsError
-            self._calls += 1
-            return real_array(
-                "The function's value", function(point.reshape(x.shape).copy())
-            ).ravel()
-
-        self._samples += 1
-        self._lengths.arrive(values, precision)
+        lengths = self._lengths or StepLengths(self._scheme, values.size, x.size, precision)
+        self._lengths, self._samples = lengths, self._samples + 1
+        lengths.arrive(values)
         rng = np.random.default_rng(zlib.crc32(x.tobytes()))
+        values_at = partial(self._values_at, function, x.shape)
         around = Surroundings(values_at, self._stencil, x.ravel(), values)
-        tries: list[Differences] = []
         try:
-            while len(tries) < _MOST_TRIES:
-                steps, aside = self._lengths.choose(self._stencil.axes.sizes(around.x))
-                offset = (
-                    side * aside * steps * rng.uniform(0.3, 1, x.size) * rng.choice([-1, 1], x.size)
-                )
-                tries.append(around.differences(offset, steps, self._scheme))
-                if self._is_sound(tries[-1], around, offset, steps, is_last=len(tries) > 1):
+            for attempt in range(_MOST_TRIES):
+                steps, aside = lengths.choose(sizes := self._stencil.axes.sizes(around.x))
+                shares = rng.uniform(-0.7, 0.7, x.size)
+                offset = side * aside * steps * (shares + np.copysign(0.3, shares))
+                found = around.differences(offset, steps, self._scheme)
+                if not (found.steps.size and np.isfinite(found.slopes).all()):
+                    break
+                if self._finds_stairs(lengths, around, found, offset):
+                    continue
+                if self._learns_slopes(lengths, around, found, steps) and not lengths.suit(
+                    steps, sizes
+                ):
+                    continue
+                verdict = _check(lengths, around, found)
+                if verdict == "sound" or (verdict == "kinked" and attempt):
                     break
         except _OutOfCallsError:  # and what is unchecked proves nothing
             noise = coarse = np.abs(values) + 1
         else:
-            noise, coarse = self._lengths.noise, self._lengths.measured_noise
-        found = tries[-1]
-        errors = np.zeros_like(found.slopes)
-        errors[:, found.axes.free] = np.outer(
-            noise + _BEYOND_NOISE * coarse + found.doubt, 1 / np.abs(found.steps)
-        )
+            noise, coarse = lengths.noise, lengths.measured_noise
+        blur = noise + _BEYOND_NOISE * coarse + found.doubt
+        errors = np.zeros(found.slopes.shape)
+        errors[:, found.axes.free] = blur[:, None] / np.abs(found.steps)
         return Sample(found.tangents, found.slopes, errors, coarse)
 
-    def _is_sound(
-        self, found: Differences, around: Surroundings, offset: Array, steps: Array, is_last: bool
+    def _finds_stairs(
+        self, lengths: StepLengths, around: Surroundings, found: Differences, offset: Array
     ) -> bool:
-        """Check the differences, and learn from them. If they are not sound, others may be."""
-        lengths = self._lengths
-        if not (found.steps.size and np.isfinite(found.slopes).all()):
+        """Differences that are all 0 may be those of values that are rounded."""
+        if found.changes.any() or np.array_equal(found.values, self._plateau):
+            return False
+        if lengths.raise_noise(around.stair_height(found, offset, lengths.sizes)):
             return True
-        if not found.changes.any() and not np.array_equal(found.values, self._plateau):
-            if lengths.raise_noise(around.stair_height(found, offset, lengths.sizes)):
-                return False
-            self._plateau = found.values
-        lengths.note(around.x, found.slopes, found.axes.free, found.changes)
-        noise = _BEYOND_NOISE * lengths.noise * math.sqrt(found.steps.size)
-        miss = np.abs(around.values - found.tangents)
-        asides = np.abs((found.near - around.x)[found.axes.free] / found.steps).clip(1)
-        is_crossed = False
-        if (miss > noise * asides.max()).any():
-            # Whole steps would let the errors of rounded values cancel exactly.
-            shares = 0.5 + _GOLDEN * np.arange(1, found.steps.size + 1) % 0.5
-            back = found.axes.moved(found.near, -shares * found.steps)
-            doubt = 2 * np.abs(around.values_at(back) - found.values + found.changes @ shares)
-            found.doubt = doubt = np.where(np.isfinite(doubt), doubt, miss)
-            # Curvature makes a miss grow with the square of the distance.
-            if (doubt > noise + 10 * miss / asides.mean() ** 2).any():
-                if lengths.raise_noise(
-                    doubt * around.is_rough(found.near, found.values, back, doubt)
-                ):
-                    return False
-                is_crossed = True
-        # A slope too slight for the step may still add up, so look further now and then.
-        if (
-            not self._samples & (self._samples - 1)
-            and (unseen := lengths.unseen(found.axes.free)).size
-        ):
+        self._plateau = found.values
+        return False
+
+    def _learns_slopes(
+        self, lengths: StepLengths, around: Surroundings, found: Differences, steps: Array
+    ) -> bool:
+        """Whether there is news of a slope. One too slight for its step may still add up."""
+        is_news = lengths.note(around.x, found)
+        is_power_of_two = self._samples.bit_count() == 1
+        if is_power_of_two and lengths.unseen[found.axes.free].any():
             longer = np.minimum(_LONG_LOOK * steps, lengths.sizes)
-            far = around.differences(0 * offset, longer, "2-point", unseen)
-            lengths.note(around.x, far.slopes, far.axes.free, far.changes)
-        fitting, _ = lengths.choose(found.axes.sizes(around.x))
-        return not lengths.misfit(steps, fitting) and (is_last or not is_crossed)
+            far = around.differences(0 * steps, longer, "2-point", only=lengths.unseen)
+            is_news |= lengths.note(around.x, far)
+        return is_news
+
+    def _values_at(self, function: Callable[..., Any], shape: Any, point: Array) -> Array:
+        """The function may overwrite `point`."""
+        if self._calls >= self._most_calls:
+            raise _OutOfCallsError
+        self._calls += 1
+        values = function(point.reshape(shape))
+        if isinstance(values, float):
+            return np.array([values])
+        return real_array("The function's value", values).ravel()
 
     def _complex_steps(self, function: Callable[..., Any], x: Array) -> Array:
         steps = EPSILON * np.maximum(np.abs(x.ravel()), 1)
@@ -187,3 +180,24 @@ class Sampler:
         self._calls += x.size
         slopes: Array = np.transpose(changes) / steps
         return slopes
+
+
+def _check(
+    lengths: StepLengths, around: Surroundings, found: Differences
+) -> Literal["sound", "kinked", "noisy"]:
+    """Set the differences' `doubt`, and say whether a kink or new noise has spoilt them."""
+    noise = _BEYOND_NOISE * math.sqrt(found.steps.size) * lengths.noise
+    miss = np.abs(around.values - found.tangents)
+    aside = max(np.abs((found.near - around.x)[found.axes.free] / found.steps).max(), 1)
+    if (miss <= aside * noise).all():
+        return "sound"
+    # Whole steps would let the errors of rounded values cancel exactly.
+    shares = 0.5 + _GOLDEN * np.arange(1, found.steps.size + 1) % 0.5
+    back = found.axes.moved(found.near, -shares * found.steps)
+    doubt = 2 * np.abs(around.values_at(back.copy()) - found.values + found.changes @ shares)
+    found.doubt = doubt = np.where(np.isfinite(doubt), doubt, miss)
+    # Curvature makes a miss grow with the square of the distance.
+    if (doubt <= noise + _CURVED * miss / aside**2).all():
+        return "sound"
+    is_rough = around.is_rough(found.near, found.values, back, doubt)
+    return "noisy" if lengths.raise_noise(doubt * is_rough) else "kinked"

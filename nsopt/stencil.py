@@ -1,5 +1,6 @@
 """Where differences are taken: a point beside x, and a step from there along each free variable."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,15 +26,19 @@ class Axes:
     def moved(self, x: Array, moves: Array) -> Array:
         point = x.copy()
         point[self.free] += moves
-        point[self.tied] += self.coupling @ moves
+        if self.tied.size:
+            point[self.tied] += self.coupling @ moves
         return point
 
-    def stepped(self, x: Array, axis: int, step: float) -> Array:
-        point = x.copy()
-        point[self.free[axis]] += step
-        if self.tied.size:
-            point[self.tied] += step * self.coupling[:, axis]
-        return point
+    def stepped(self, x: Array, steps: Array) -> Iterator[Array]:
+        """The point one step along each axis in turn."""
+        ends = zip(self.free.tolist(), (x[self.free] + steps).tolist(), strict=True)
+        for axis, (index, end) in enumerate(ends):
+            point = x.copy()
+            point[index] = end
+            if self.tied.size:
+                point[self.tied] += steps[axis] * self.coupling[:, axis]
+            yield point
 
     def sizes(self, x: Array) -> Array:
         """Each variable's size, or more if its steps must clear the rounding of a tied one."""
@@ -48,7 +53,7 @@ class Stencil:
     """Keeps differences within the flat bounds. A variable that they fix gets no step."""
 
     def __init__(self, lower: Array, upper: Array) -> None:
-        self.box = lower, upper
+        self.box, self._is_endless = (lower, upper), not np.isfinite([lower, upper]).any()
         self.axes = Axes.untied(np.flatnonzero(lower < upper))
 
     def place(self, x: Array, offset: Array, steps: Array) -> tuple[Array, Array, Axes]:
@@ -56,6 +61,8 @@ class Stencil:
 
         There is room for each step both ways, and for all of them backwards at once.
         """
+        if self._is_endless:
+            return x + offset, steps, self.axes
         lower, upper = self.box
         steps = np.minimum(steps, (upper - lower) / 4)
         near = x + offset

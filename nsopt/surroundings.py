@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nsopt.stencil import Axes, Indices, Stencil
+from nsopt.stencil import Axes, Stencil
 from nsopt.validation import Array
 
 _RUNG = 4  # the factor between the distances at which an unchanged value is tried again
@@ -38,7 +38,7 @@ class Differences:
 
 @dataclass(frozen=True)
 class Surroundings:
-    """The function, which has `values` at the flat `x`."""
+    """The function, which has `values` at the flat `x`. It may overwrite its argument."""
 
     values_at: Callable[[Array], Array]
     stencil: Stencil
@@ -46,24 +46,24 @@ class Surroundings:
     values: Array
 
     def differences(
-        self, offset: Array, steps: Array, scheme: str, only: Indices | None = None
+        self, offset: Array, steps: Array, scheme: str, only: Any = None
     ) -> Differences:
-        """Along the free variables, or `only` some of them."""
+        """Along the free variables, or `only` those in that mask."""
         x = self.x
         near, steps, axes = self.stencil.place(x, offset, steps)
-        values = self.values_at(near)
+        values = self.values_at(near.copy())
         if not np.isfinite(values).all():  # at the edge of a domain that was not stated
             near, steps, axes = self.stencil.place(x, 0 * offset, steps)
-            values = self.values if np.array_equal(near, x) else self.values_at(near)
+            values = self.values if np.array_equal(near, x) else self.values_at(near.copy())
         if only is not None:
-            kept = np.isin(axes.free, only)
+            kept = only[axes.free]
             axes = Axes(axes.free[kept], axes.tied, axes.coupling[:, kept])
-        outwards = np.where(near == x, x, near - x) >= 0
-        steps = ((near + np.where(outwards, steps, -steps)) - near)[axes.free]
+        outwards = np.copysign(steps, np.where(near == x, x, near - x))
+        steps = ((near + outwards) - near)[axes.free]
 
         def ends(side: int) -> Array:
-            points = (axes.stepped(near, axis, side * step) for axis, step in enumerate(steps))
-            return np.reshape([self.values_at(point) for point in points], (-1, values.size)).T
+            rows = [self.values_at(point) for point in axes.stepped(near, side * steps)]
+            return np.array(rows).reshape(steps.size, values.size).T
 
         changes = ends(1) - values[:, None] if scheme == "2-point" else (ends(1) - ends(-1)) / 2
         slopes = np.zeros((values.size, x.size))
@@ -81,7 +81,7 @@ class Surroundings:
         while (np.abs(offset) < _FARTHEST * sizes).all():
             for side in 1, -1:
                 point = self.stencil.place(self.x, side * offset, 0 * offset)[0]
-                values = self.values_at(point)
+                values = self.values_at(point.copy())
                 if np.isfinite(values).all() and (heights := np.abs(values - found.values)).any():
                     return np.asarray(heights * self.is_rough(point, values, found.near, heights))
             offset = _RUNG * offset

@@ -1,5 +1,6 @@
 """Keeps differences inside the linear and cvxpy constraints, which may be a function's domain."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from nsopt.stencil import Axes, Stencil
 from nsopt.validation import Array
 
 _DEPENDENT = 1e-12  # the share of its length that is left of a redundant equality
-_SHORTENINGS = 0.1 ** np.arange(7)  # for a set that is thinner than the steps
+_SHORTENINGS = 0.1 ** np.arange(10)  # for a set that is thinner than the steps
+_OVERVIEW = (
+    1e3  # how much longer than the steps an inner point is sought, and for how long it serves
+)
 _CLOSER_LOOK = 1e-6
 
 
@@ -29,19 +33,22 @@ class InnerStencil(Stencil):
         self._feasible = feasible
         self._conic = feasible.conic if feasible.conic and feasible.conic.constraints else None
         self._inner: Array | None = None
-        self._has_searched = False
+        self._searched = 0.0  # the length over which the inner point was sought
         self._pin(self._region.lower == self._region.upper)
 
     def place(self, x: Array, offset: Array, steps: Array) -> tuple[Array, Array, Axes]:
         steps = np.minimum(steps, (self.box[1] - self.box[0]) / 4)
+        length = max(np.abs(x).max(), _OVERVIEW * np.abs([offset, steps]).max())
+        if self._inner is not None and length > _OVERVIEW * self._searched:
+            self._search(x, length)
         for share in _SHORTENINGS:
             found = self._fit(x, share * offset, share * steps)
-            if found is None and not self._has_searched:
-                self._search(x, max(np.abs(x).max(), 1e4 * np.abs(offset).max()))
+            if found is None and not self._searched:
+                self._search(x, length)
                 found = self._fit(x, share * offset, share * steps)
             if found is not None:
                 return found
-        return x, steps, self.axes  # a set with no inside has to be left
+        return x, _SHORTENINGS[-1] * steps, self.axes
 
     def _fit(self, x: Array, offset: Array, steps: Array) -> tuple[Array, Array, Axes] | None:
         axes, moves = self.axes, np.zeros(x.size)
@@ -71,24 +78,20 @@ class InnerStencil(Stencil):
             return True
         steps = steps[axes.free]
         corners = (axes.moved(near, side * steps) for side in (1, -1))
-        ends = (
-            axes.stepped(near, j, side * step) for j, step in enumerate(steps) for side in (1, -1)
-        )
-        return not any(map(self._conic.violation, corners)) and not any(
-            map(self._conic.violation, ends)
-        )
+        points = chain(corners, axes.stepped(near, steps), axes.stepped(near, -steps))
+        return not any(map(self._conic.violation, points))
 
     def _search(self, x: Array, length: float) -> None:
         """Find an inner point, and pin the limits that even it has no slack in."""
         inner = self._feasible.inner_point(x, length)
-        if inner is None and self._conic:
+        if inner is None and self._inner is None and self._conic:  # it has no inside to stay in
             self._conic, self._feasible = None, FeasibleSet(self._region, None)
             inner = self._feasible.inner_point(x, length)
         if inner is not None and (self._region.touches(inner) & ~self.pinned).any():
             closer = self._feasible.inner_point(inner, _CLOSER_LOOK * length)
             inner = inner if closer is None else (inner + closer) / 2
             self._pin(self.pinned | self._region.touches(inner))
-        self._inner, self._has_searched = inner, True
+        self._inner, self._searched = self._inner if inner is None else inner, length
 
     def _pin(self, pinned: Any) -> None:
         """Tie as many variables to the others as there are independent equalities."""
