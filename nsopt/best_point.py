@@ -11,6 +11,7 @@ from nsopt.solver import Evaluation
 _FAR_AWAY = 1e20  # times the start's own length scale
 _BOTTOMLESS = 1e100  # times the start's value
 _ROUNDING = 1e-12
+_HIDDEN_FALL = 1e-7  # as a share of the value, where nearly dependent terms cancel
 
 
 def rank(value: float, violation: float, constraint_tol: float) -> tuple[float, float]:
@@ -38,7 +39,7 @@ class BestPoint:
         """Keep the point if it is better, or a known minimiser whose fall rounding hides."""
         place = rank(point.value, point.violation, self._constraint_tol)
         if place < self._rank or (
-            is_minimum and math.isclose(point.value, self.point.value, rel_tol=_ROUNDING)
+            is_minimum and math.isclose(point.value, self.point.value, rel_tol=_HIDDEN_FALL)
         ):
             self.point, self._rank = point, place
             if place[0]:

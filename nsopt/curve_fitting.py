@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import Bounds
 
-from nsopt.curvature import Curvature, gram
-from nsopt.differences import Differences, are_nearly_dependent
+from nsopt.curve_bounds import read_curve_bounds
+from nsopt.differences import Differences
 from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.multistart import solve
-from nsopt.residual import ALL_ROWS, Linearization, ResidualProblem, Rows, Substitution
-from nsopt.result import Result, Status
+from nsopt.problem import Limits
+from nsopt.residual import ALL_ROWS, DenseLinearization, ResidualProblem, Rows
+from nsopt.result import Certificate, Result, Status
 from nsopt.validation import (
     Array,
     finite_array,
@@ -24,15 +27,16 @@ from nsopt.validation import (
     sample_matrix,
     sample_weights,
 )
+from nsopt.whitening import Mask, diagonal, whiten
 
-_DEPENDENT = 1e-3  # a singular value of the Jacobian, whose columns have length 1
-_FLAT = 1e3  # one that rounding could make, in units of the precision
+_INVOLVED = 1e-3  # a variable's least share in a combination that names it
 
 
 def minimize_residuals(
     fun: Callable[..., ArrayLike],
     x0: ArrayLike,
     jac: Callable[..., ArrayLike] | str | None = None,
+    bounds: Any = None,
     *,
     loss: str | Loss = "absolute",
     weights: ArrayLike | None = None,
@@ -48,9 +52,12 @@ def minimize_residuals(
         x0: The start, a vector.
         jac: Gives the residuals' derivatives, with one more axis for `x`. The default, also
             called "2-point", is forward differences.
+        bounds: `(lower, upper)` as in `least_squares`, each a number or one per variable. A scipy
+            `Bounds`, or a `(min, max)` pair per variable, will do as well. `fun` is never called
+            outside them.
         loss: A registered loss's name, or a loss.
         weights: One per sample.
-        options: As for `solve`. With `bounds` or `constraints`, a black-box solver takes over.
+        options: As for `solve`. With `constraints`, a black-box solver takes over.
 
     Returns:
         The result of `solve`, with the `residuals` at `x`.
@@ -59,11 +66,16 @@ def minimize_residuals(
         raise ValueError(f'jac must be a function, "2-point" or None, not {jac!r}')
     function = partial(_call, fun, args, kwargs or {})
     jacobian = partial(_call, jac, args, kwargs or {}) if callable(jac) else None
-    problem = FunctionResiduals(function, jacobian, x0, loss, weights)
+    problem = FunctionResiduals(function, jacobian, x0, loss, weights, bounds)
+    if np.isfinite(problem.bounds).any():
+        options["bounds"] = Bounds(*problem.bounds)
     result = solve(problem, **options)
-    if result.status in (Status.CONVERGED, Status.STALLED) and problem.has_wrong_jacobian(result.x):
-        message = "jac contradicts the differences of fun. Mend it, or leave it out."
-        result.update(success=False, status=Status.INCONSISTENT, message=message)
+    if result.status in (Status.CONVERGED, Status.STALLED):
+        if problem.has_wrong_jacobian(result.x):
+            message = "jac contradicts the differences of fun. Mend it, or leave it out."
+            result.update(success=False, status=Status.INCONSISTENT, message=message)
+        elif cause := problem.undetermined(result.x, result.certificate):
+            result.update(success=False, status=Status.STALLED, message=cause)
     result["residuals"] = problem.residuals(result.x).reshape(problem.shape)
     # Runs in other processes count their calls there.
     result["nfev"] = max(problem.calls, result.nfev)
@@ -82,65 +94,46 @@ class FunctionResiduals(ResidualProblem):
         x0: ArrayLike,
         loss: str | Loss,
         weights: ArrayLike | None,
+        bounds: Any = None,
     ) -> None:
         self.x0 = np.atleast_1d(finite_array("x0", x0))
         if self.x0.ndim != 1:
             raise ValueError(f"x0 must be a vector, not of shape {self.x0.shape}")
+        self.bounds = read_curve_bounds(bounds, len(self.x0))
+        self.x0 = self.x0.clip(*self.bounds)
         self._function, self._jacobian = function, jacobian
         answer = function(self.x0.copy())
         check_same_rows(residuals=answer, weights=weights)
         first = np.atleast_1d(real_array("What fun returns", answer))
-        self._precision = precision_of(answer)
-        self.jacobian_error = 30 * self._precision ** (1 if jacobian else 1 / 2) + 1e-9
+        self.precision = precision_of(answer)
         residuals = sample_matrix("The residuals at x0", first)
         self.shape, self.calls = first.shape, 1
         super().__init__(loss, sample_weights(weights, len(first)), np.zeros(len(self.x0)))
         # The solver and the driver ask for the same point in turn, and share one evaluation.
         self._last = _Evaluated(self, self.x0, residuals)
 
-    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> _Evaluated:
+    def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> DenseLinearization:
         last = self._last
         if not np.array_equal(x, last.x):
             self._last = last = _Evaluated(self, x.copy(), self._evaluate(x))
-        return last if rows is ALL_ROWS else last.restricted(rows)
+        if rows is ALL_ROWS:
+            return last
+        return DenseLinearization(last.residuals[rows], last.jacobian[:, rows])
 
-    def jacobian(self, x: Array, residuals: Array) -> Array:
-        """Of shape (variables, samples, outputs)."""
+    def jacobian(self, x: Array, residuals: Array) -> tuple[Array, Array | float]:
+        """Of shape (variables, samples, outputs), and each variable's relative error in it."""
         if not np.isfinite(residuals).all():
-            return np.full((self.dimension, *residuals.shape), np.nan)
+            return np.full((self.dimension, *residuals.shape), np.nan), 0.0
         if self._jacobian is None:
             return self._differences(x, residuals).jacobian()
-        given = real_array("What jac returns", self._jacobian(x.copy()))
+        answer = self._jacobian(x.copy())
+        given = real_array("What jac returns", answer)
         wanted = (*self.shape, self.dimension)
         if given.squeeze().shape != tuple(length for length in wanted if length > 1):
             raise ValueError(f"jac must return shape {wanted}, not {given.shape}")
-        return given.reshape(-1, self.dimension).T.reshape(-1, *residuals.shape)
-
-    def decorrelated(self, x: Array) -> Substitution | None:
-        slopes = self.linearize(x).jacobian * np.sqrt(self.weights)[:, None]
-        if not (are_nearly_dependent(slopes, _DEPENDENT) and np.isfinite(slopes).all()):
-            return None
-        matrix = slopes.reshape(len(x), -1)
-        lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
-        lengths[lengths == 0] = 1
-        axes, sizes, _ = np.linalg.svd(matrix / lengths, full_matrices=False)
-        # Along the other axes, the slopes are only the Jacobian's own error.
-        is_real = sizes > _FLAT * self._precision
-        axes, sizes = axes[:, is_real], sizes[is_real]
-        basis, point = axes / lengths / sizes, sizes * (x @ (lengths * axes))
-
-        def restore(z: Array) -> Array:
-            moved: Array = x + basis @ (z - point)
-            return moved
-
-        problem = FunctionResiduals(
-            lambda z: self.linearize(restore(z)).residuals,
-            lambda z: np.tensordot(self.linearize(restore(z)).jacobian, basis, (0, 0)),
-            point,
-            self.loss,
-            self.weights,
+        return given.reshape(-1, self.dimension).T.reshape(-1, *residuals.shape), precision_of(
+            answer
         )
-        return Substitution(problem, point, restore)
 
     def has_wrong_jacobian(self, x: Array) -> bool:
         """Whether the given one is wrong at `x`, where it would pass a wrong certificate."""
@@ -149,10 +142,56 @@ class FunctionResiduals(ResidualProblem):
         local = self.linearize(x)
         return self._differences(x, local.residuals).contradict(local.jacobian)
 
-    def _differences(self, x: Array, residuals: Array) -> Differences:
-        return Differences(
-            self._evaluate, x, residuals, self._precision, self.typical_size(residuals)
+    def certify_within(
+        self, x: Array, start: Array, tol: float, bounds: Limits | None
+    ) -> Certificate | None:
+        found = super().certify_within(x, start, tol, bounds)
+        if found and found.holds and self.undetermined(x, found):
+            return replace(found, error=np.inf)
+        return found
+
+    def undetermined(self, x: Array, certificate: Certificate | None) -> str | None:
+        """A message that names the variables whose effect is gone, if there are any."""
+        cause, variables = "The residuals do not depend on {}", self._idle_variables(x)
+        is_exact = certificate and self.value(x, self.linearize(x)) <= certificate.tolerance
+        if not (variables or is_exact):
+            cause, variables = "The effects of {} cancel", self._merged_variables(x)
+        if not variables:
+            return None
+        names = ", ".join(f"x[{index}]" for index in variables)
+        return (
+            f"{cause.format(names)} at this point, so the fit is undetermined and may be no "
+            "minimum. Start nearer to the solution, or simplify the model."
         )
+
+    def _idle_variables(self, x: Array) -> list[int]:
+        """Those that have no effect on the samples that count, unless the bounds fix them."""
+        local, counts = self.linearize(x), self.weights > 0
+        is_idle = self._differences(x, local.residuals).find_idle(local.jacobian, counts)
+        return np.flatnonzero(is_idle & np.less(*self.bounds)).tolist()
+
+    def _merged_variables(self, x: Array) -> list[int]:
+        """Those in a combination that has no effect at `x`, unless it never has one."""
+        held = (x <= self.bounds[0]) | (x >= self.bounds[1])
+        flat = self._flat_axes(x, held)
+        nearby = np.clip(x * np.random.default_rng(0).uniform(0.9, 1.1, len(x)), *self.bounds)
+        others = (self._flat_axes(point, held) for point in (self.x0, nearby))
+        if flat is None or not flat.size or all(o is None or len(o) >= len(flat) for o in others):
+            return []
+        return np.flatnonzero(np.linalg.norm(flat, axis=0) > _INVOLVED).tolist()
+
+    def _flat_axes(self, x: Array, held: Mask) -> Array | None:
+        """Rows that combine the free variables to no effect, in units of each one's own effect."""
+        local = self.linearize(x)
+        if not np.isfinite(lengths := np.sqrt(diagonal(self.gram(local)))).all():
+            return None
+        basis = whiten(self, x, local, self.decay, held)
+        axes: Array = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
+        return axes
+
+    def _differences(self, x: Array, residuals: Array) -> Differences:
+        size = self.typical_size(residuals)
+        return Differences(self._evaluate, x, residuals, self.precision, size, self.bounds)
 
     def _evaluate(self, x: Array) -> Array:
         self.calls += 1
@@ -162,40 +201,23 @@ class FunctionResiduals(ResidualProblem):
         return residuals.reshape(len(residuals), -1)
 
 
-class _Evaluated(Linearization):
-    """Residuals whose dense Jacobian is computed when it is first needed."""
+class _Evaluated(DenseLinearization):
+    """Residuals whose Jacobian is computed when it is first needed."""
 
     def __init__(self, problem: FunctionResiduals, x: Array, residuals: Array) -> None:
         self._problem, self.x, self.residuals = problem, x, residuals
 
     @cached_property
-    def jacobian(self) -> Array:
-        return self._problem.jacobian(self.x, self.residuals)
+    def jacobian(self) -> Array:  # type: ignore[override]
+        slopes, self.column_errors = self._problem.jacobian(self.x, self.residuals)
+        return slopes
 
-    def restricted(self, rows: Rows) -> _Evaluated:
-        part = _Evaluated(self._problem, self.x, self.residuals[rows])
-        part.jacobian = self.jacobian[:, rows]
-        return part
-
-    def pushforward(self, direction: Array) -> Array:
-        return (direction @ self._matrix).reshape(self.residuals.shape)
-
-    def pullback(self, multipliers: Array) -> Array:
-        return self._matrix @ multipliers.ravel()
-
-    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
-        total = gram(self._matrix, curvature.diagonal.ravel())
-        if curvature.vectors is not None and curvature.factors is not None:
-            total += gram(np.vecdot(self.jacobian, curvature.vectors), curvature.factors[:, 0])
-        return total
-
-    def squared_columns(self, weights: Array) -> Array:
-        squares: Array = np.einsum("jik,jik,i->j", self.jacobian, self.jacobian, weights)
-        return squares
+    def gram(self, weights: Array) -> Array:
+        return self._own_gram if weights is self._problem.weights else super().gram(weights)
 
     @cached_property
-    def _matrix(self) -> Array:
-        return self.jacobian.reshape(len(self.x), -1)
+    def _own_gram(self) -> Array:
+        return super().gram(self._problem.weights)
 
 
 def _call(

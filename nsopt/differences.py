@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
+from nsopt.problem import Limits
 from nsopt.validation import Array
 
 _BLURRED = 1e-2  # a move below this share of the clearest one has lost too many digits
 _LONGEST_STRIDE = 1e4
 _SECANT = 1e-2  # relative to the variable
 _DISAGREEMENT = 1e-3
+_LONG_CHECK = 1e-3  # the longer of the steps that check a Jacobian
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Differences:
         residuals: The function's value at `x`.
         precision: The relative precision of that value.
         size: The typical residual.
+        bounds: The corners between which the function may be called.
     """
 
     function: Callable[[Array], Array]
@@ -30,10 +34,14 @@ class Differences:
     residuals: Array
     precision: float
     size: float
+    bounds: Limits
 
     @np.errstate(all="ignore")
-    def jacobian(self) -> Array:
-        """Forward differences, with steps relative to `x` wherever they clear the rounding."""
+    def jacobian(self) -> tuple[Array, Array | float]:
+        """Forward differences, with steps relative to `x` wherever they clear the rounding.
+
+        Among nearly dependent variables, each one's relative error comes with them.
+        """
         root, reach = np.sqrt(self.precision), np.maximum(np.abs(self.x), 1)
         steps = root * np.where(self.x == 0, 1, np.abs(self.x))
         slopes = np.zeros((len(steps), *self.residuals.shape))
@@ -60,12 +68,29 @@ class Differences:
                 self._try(longer, *pair)
             np.copyto(slopes, longer, where=is_wild)
         # What tells nearly dependent variables apart lies in the digits that rounding took.
-        if are_nearly_dependent(slopes, np.sqrt(root)):
-            finer = self._extrapolate(slopes, np.minimum(steps / np.cbrt(root), reach))
-            # A step that proves too long for the function's curvature is ignored.
-            allowed = 10 * np.sqrt(root) * np.abs(slopes).max(axis=(1, 2), keepdims=True)
-            np.copyto(slopes, finer, where=(np.abs(finer - slopes) <= allowed) & ~is_wild)
-        return slopes
+        if not are_nearly_dependent(slopes, np.sqrt(root)):
+            return slopes, root
+        finer, errors = self._extrapolate(slopes, np.minimum(steps / np.cbrt(root), reach))
+        # A step that proves too long for the function's curvature is ignored.
+        allowed = 10 * np.sqrt(root) * np.abs(slopes).max(axis=(1, 2), keepdims=True)
+        is_better = np.abs(finer - slopes) <= allowed
+        np.copyto(slopes, finer, where=is_better & ~is_wild)
+        return slopes, np.where(is_better.all(axis=(1, 2)), errors, root)
+
+    @np.errstate(all="ignore")
+    def find_idle(self, jacobian: Array, samples: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which variables move none of these samples' residuals by an amount that could matter."""
+        slopes = np.abs(jacobian[:, samples]).max(axis=(1, 2))
+        terms = slopes * np.abs(self.x)
+        least = max(np.sqrt(self.precision) * self.size, 1e3 * self.precision * terms.max())
+        is_idle: NDArray[np.bool_] = terms <= least
+        secants = np.zeros_like(jacobian)
+        # A variable may only be near 0. Then a longer step does what its slope promises.
+        for index in np.flatnonzero(is_idle & (slopes > 0)).tolist():
+            self._try(secants, index, 10 * least / slopes[index])
+            miss = np.abs(secants[index] - jacobian[index])[samples].max()
+            is_idle[index] = least > 0 and not miss < slopes[index] / 2
+        return is_idle
 
     @np.errstate(all="ignore")
     def contradict(self, jacobian: Array) -> bool:
@@ -77,43 +102,65 @@ class Differences:
         scale = max(sizes @ np.abs(self.x), self.size)
         lengths = np.fmin(scale / sizes, np.maximum(np.abs(self.x), 1))
         direction = lengths * np.random.default_rng(0).uniform(0.5, 1, len(lengths))
+        # From a bound, the steps go to one side only.
+        below, above = self.x - self.bounds[0], self.bounds[1] - self.x
+        room = np.maximum(below, above) / (2 * _LONG_CHECK)
+        direction = np.minimum(direction, room) * np.where(above >= below, 1, -1)
         claimed = np.tensordot(direction, jacobian, 1)
-        rounding = 10 * (self.precision * scale + self._rounding)
+        rounding = 40 * (self.precision * scale + self._rounding)
 
         def disagrees(step: float) -> bool:
-            ahead, behind = (self.function(self.x + side * direction) for side in (step, -step))
-            misses = np.maximum(np.abs(ahead - behind - 2 * step * claimed) - rounding, 0)
+            points = (
+                np.clip(self.x + share * direction, *self.bounds) for share in (step, 2 * step)
+            )
+            near, far = (self.function(point) - self.residuals for point in points)
+            misses = np.maximum(np.abs(4 * near - far - 2 * step * claimed) - rounding, 0)
             return bool(np.linalg.norm(misses) > _DISAGREEMENT * np.linalg.norm(2 * step * claimed))
 
-        return disagrees(10 * np.sqrt(self.precision)) and disagrees(1e-3)
+        return disagrees(min(10 * np.sqrt(self.precision), _LONG_CHECK / 2)) and disagrees(
+            _LONG_CHECK
+        )
 
-    def _extrapolate(self, slopes: Array, steps: Array) -> Array:
-        """Differences of second order, from one and two steps to the same side.
+    def _extrapolate(self, slopes: Array, steps: Array) -> tuple[Array, Array]:
+        """Differences of second order, from one and two steps to the same side, and their errors.
 
         Where the function is straight, as in a linear coefficient, a long secant is better still.
         """
         terms = np.tensordot(np.abs(self.x), np.abs(slopes), 1)
-        rounding = 4 * (self.precision * terms + self._rounding).max()
+        blur = self.precision * terms + self._rounding
+        rounding = 4 * blur.max()
         near, far, finer = slopes.copy(), slopes.copy(), np.empty_like(slopes)
+        lengths = np.linalg.norm(slopes.reshape(len(slopes), -1), axis=1)
+        errors = 2 * np.median(blur) * np.sqrt(blur.size) / (lengths * steps)
         for index, step in enumerate(steps):
-            self._try(near, index, step)
+            self._try(near, index, step, margin=2)
             self._try(far, index, 2 * step)
             finer[index] = 2 * near[index] - far[index]
             if np.abs(far[index] - near[index]).max() * step <= rounding:
-                self._try(far, index, _SECANT / np.cbrt(self.precision) * step)
+                longer = _SECANT / np.cbrt(self.precision)
+                self._try(far, index, longer * step)
                 if np.abs(far[index] - near[index]).max() * step <= rounding:
-                    finer[index] = far[index]
-        return finer
+                    finer[index], errors[index] = far[index], errors[index] / longer
+            else:
+                errors[index] += (np.linalg.norm(far[index] - near[index]) / lengths[index]) ** 2
+        return finer, np.fmin(errors, np.sqrt(self.precision))
 
-    def _try(self, slopes: Array, index: int, step: float) -> float:
+    def _try(self, slopes: Array, index: int, step: float, margin: float = 1) -> float:
         """Fill in a variable's slopes, and return the most that a residual moved beyond rounding.
 
-        The step leads away from 0 or, at the edge of the function's domain, towards it. If
-        neither has a value, the slopes stay as they are and the move is -1.
+        The step leads away from 0 or, at a bound or the edge of the function's domain, towards it.
+        If neither has a value, the slopes stay as they are and the move is -1. The bounds leave
+        room for `margin` such steps.
         """
-        for side in (self.x[index], -self.x[index]):
+        here, lower, upper = self.x[index], self.bounds[0][index], self.bounds[1][index]
+        if lower == upper:
+            return 0.0
+        step = min(step, max(here - lower, upper - here) / margin)
+        for side in (here, -here):
+            if margin * step > (upper - here if math.copysign(1, side) > 0 else here - lower):
+                continue
             moved = self.x.copy()
-            moved[index] += math.copysign(step, side)
+            moved[index] = min(max(here + math.copysign(step, side), lower), upper)
             change = self.function(moved) - self.residuals
             if (move := float((np.abs(change) - self._rounding).max())) < math.inf:
                 np.divide(change, moved[index] - self.x[index], out=slopes[index])

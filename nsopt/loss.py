@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
+
 from nsopt.curvature import Curvature
 from nsopt.sets import ConvexSet
 from nsopt.validation import Array
@@ -40,6 +42,11 @@ class Loss(ABC):
     def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
         """The first and second derivatives of `smoothed_value`."""
         raise NotImplementedError(f"The loss {self!r} does not define derivatives()")
+
+    def couples(self, outputs: int) -> bool:
+        """Whether `derivatives` gives a curvature that joins this many outputs."""
+        sample = np.ones((1, outputs))
+        return self.has_curvature and self.derivatives(sample, 1.0)[1].vectors is not None
 
     @property
     def has_curvature(self) -> bool:

@@ -16,7 +16,6 @@ from nsopt.solver import Solver
 from nsopt.validation import Array, check_count, finite_array
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
-_CONSTRAINING = ("bounds", "constraints", "convex_term")
 
 
 def solve(
@@ -51,9 +50,7 @@ def solve(
         raise TypeError("solve only minimises. Use nsopt.maximize(problem.oracle, x0, jac=True).")
     check_count("starts", starts)
     if method is None:
-        is_constrained = any(options.get(name) is not None for name in _CONSTRAINING)
-        is_known = problem.describes_oracle("default_solver") and not is_constrained
-        method = problem.default_solver() if is_known else "auto"
+        method = _default_solver(problem, options)
     points = _starting_points(problem, x0, initializer, starts, seed)
     # Building the runs here resolves names, which workers in other processes may not know.
     runs = [Run(point, method=method, problem=problem, **options) for point in points]
@@ -73,6 +70,15 @@ def solve(
             vars(error)["nsopt_result"] = _best_of(results, constraint_tol)
         raise
     return _best_of(results, constraint_tol)
+
+
+def _default_solver(problem: Problem, options: dict[str, Any]) -> str | Solver:
+    bounds, constraints, term = map(options.get, ("bounds", "constraints", "convex_term"))
+    if constraints is not None or term is not None:
+        return "auto"
+    choice = "default_solver" if bounds is None else "default_solver_within_bounds"
+    method: str | Solver = getattr(problem, choice)()
+    return method if problem.describes_oracle(choice) else "auto"
 
 
 def _starting_points(

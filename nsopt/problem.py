@@ -57,6 +57,10 @@ class Problem(ABC):
         """The solver that `solve` uses when it is given no `method`."""
         return "auto"
 
+    def default_solver_within_bounds(self) -> str | Solver:
+        """The same, if `solve` is given bounds and no other constraints."""
+        return "auto"
+
     def describes_oracle(self, method: str) -> bool:
         """Whether a method was written for this `oracle`, and not for one that it overrides."""
         author = next(cls for cls in type(self).__mro__ if method in vars(cls))

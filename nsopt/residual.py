@@ -7,34 +7,37 @@ chain rule that joins them is written here, once.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nsopt.curvature import Curvature
+from nsopt.curvature import Curvature, gram
 from nsopt.loss import Loss
-from nsopt.problem import Problem
+from nsopt.problem import Limits, Problem
 from nsopt.registry import make_loss
 from nsopt.sets import ConvexSet, LinearImage, LinearMap, Point
 from nsopt.solver import Solver
-from nsopt.validation import Array, check_number, finite_array, real_array
+from nsopt.validation import EPSILON, Array, check_number, finite_array, real_array
 
 if TYPE_CHECKING:
     from nsopt.result import Certificate
+    from nsopt.whitening import Basis
 
 Rows = slice | NDArray[np.intp]
 ALL_ROWS = slice(None)
 MOST_NEWTON_VARIABLES = 10_000  # two matrices of 800 MB
 _MOST_NONLINEAR_VARIABLES = 2000  # where Newton's method may take hundreds of steps
+_MOST_BOUNDED_VARIABLES = 200  # a step factorises anew for each bound that it frees
 
 
 class Linearization(ABC):
     """The residuals at one point, of shape (samples, outputs), and their Jacobian J there."""
 
     residuals: Array
+    #: The relative error of each column of J, if that is an estimate.
+    column_errors: Array | float = 0.0
 
     @abstractmethod
     def pushforward(self, direction: Array) -> Array:
@@ -54,10 +57,21 @@ class Linearization(ABC):
         units = np.eye(len(self.pullback(multipliers)))
         return np.array([self.pullback(curvature @ self.pushforward(unit)) for unit in units])
 
-    def squared_columns(self, weights: Array) -> Array:
-        """For each variable, the weighted sum over the samples of its squared entries of J."""
+    def gram(self, weights: Array) -> Array:
+        """The diagonal blocks of `JᵀWJ`, as a stack, for a weight per sample."""
         curvature = Curvature(np.broadcast_to(weights[:, None], self.residuals.shape))
-        return self.hessian(curvature, np.zeros_like(self.residuals)).diagonal(0, -2, -1).ravel()
+        blocks = self.hessian(curvature, np.zeros_like(self.residuals))
+        return blocks.reshape(-1, *blocks.shape[-2:])
+
+    def columns(self, variables: range) -> Array:
+        """Columns of J, of shape (variables, samples, outputs), less any outputs that are 0."""
+        size = len(self.pullback(self.residuals))
+        return np.array([self.pushforward(np.eye(1, size, index)[0]) for index in variables])
+
+    def in_basis(self, basis: Basis) -> Linearization:
+        """The same residuals, with their Jacobian by the new variables."""
+        axes = basis.real_matrix(len(self.pullback(self.residuals))).T
+        return DenseLinearization(self.residuals, np.array(list(map(self.pushforward, axes))))
 
     def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
         """The image of a set of multipliers, each row times its weight, under `pullback`."""
@@ -71,13 +85,34 @@ class Linearization(ABC):
         )
 
 
-@dataclass(frozen=True)
-class Substitution:
-    """A problem in other variables, a point in them, and the map back to the original ones."""
+class DenseLinearization(Linearization):
+    """Residuals with their `jacobian` as an array of shape (variables, samples, outputs)."""
 
-    problem: ResidualProblem
-    point: Array
-    restore: Callable[[Array], Array]
+    def __init__(self, residuals: Array, jacobian: Array) -> None:
+        self.residuals, self.jacobian = residuals, jacobian
+
+    def pushforward(self, direction: Array) -> Array:
+        return (direction @ self._matrix).reshape(self.residuals.shape)
+
+    def pullback(self, multipliers: Array) -> Array:
+        return self._matrix @ multipliers.ravel()
+
+    def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
+        total = gram(self._matrix, curvature.diagonal.ravel())
+        if curvature.vectors is not None and curvature.factors is not None:
+            total += gram(np.vecdot(self.jacobian, curvature.vectors), curvature.factors[:, 0])
+        return total
+
+    def columns(self, variables: range) -> Array:
+        return self.jacobian[variables.start : variables.stop]
+
+    def in_basis(self, basis: Basis) -> Linearization:
+        rows = basis.real_matrix(len(self.jacobian)).T @ self._matrix
+        return DenseLinearization(self.residuals, rows.reshape(self.jacobian.shape))
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return self.jacobian.reshape(len(self.jacobian), -1)
 
 
 class ResidualProblem(Problem):
@@ -88,8 +123,9 @@ class ResidualProblem(Problem):
     #: Whether all variables have one scale, as a network's weights do. If not, Newton's method
     #: reads their scales from the Jacobian and skips its warm-up of gradient steps.
     is_well_scaled = False
-    #: The relative error of the Jacobian. A smaller imbalance of the pulls proves nothing.
-    jacobian_error = 1e-9
+    #: The relative precision in which the residuals are computed.
+    precision = EPSILON
+    _affine_gram: Array | None = None
 
     def __init__(self, loss: str | Loss, weights: Array, decay: Array) -> None:
         """`weights` has an entry per sample and `decay` an entry per variable."""
@@ -123,9 +159,10 @@ class ResidualProblem(Problem):
             return "newton"
         return "auto" if self.dimension <= _MOST_NONLINEAR_VARIABLES else "bfgs"
 
-    def decorrelated(self, x: Array) -> Substitution | None:
-        """Independent variables around `x`, if these are too dependent for Newton's matrix."""
-        return None
+    def default_solver_within_bounds(self) -> str | Solver:
+        # A network needs its warm-up, which knows no bounds.
+        suits = self.has_curvature and not self.is_well_scaled
+        return "newton" if suits and self.dimension <= _MOST_BOUNDED_VARIABLES else "auto"
 
     def residuals(self, x: ArrayLike) -> Array:
         """Prediction minus target, of shape (samples, outputs)."""
@@ -144,6 +181,18 @@ class ResidualProblem(Problem):
         shrinkage = self.decay * x
         value = float(self.weights @ losses + shrinkage @ x / 2)
         return value, local.pullback(self.weights[:, None] * slopes) + shrinkage
+
+    def value(self, x: Array, local: Linearization) -> float:
+        """The objective at the point of a linearisation."""
+        return float(self.weights @ self.loss.value(local.residuals) + self.decay @ x**2 / 2)
+
+    def gram(self, local: Linearization) -> Array:
+        """`local.gram` for the samples' weights. It may be shared, so nobody changes it."""
+        if not self.is_affine:
+            return local.gram(self.weights)
+        if self._affine_gram is None:
+            self._affine_gram = local.gram(self.weights)
+        return self._affine_gram
 
     def subdifferential(self, x: ArrayLike, tolerance: float = 0.0) -> ConvexSet:
         check_number("tolerance", tolerance, 0, np.inf)
@@ -166,9 +215,16 @@ class ResidualProblem(Problem):
         return self.linearize(x, kinks).pull_back_set(active, weights[kinks]) + fixed
 
     def certify(self, x: Array, start: Array, tol: float) -> Certificate | None:
-        from nsopt.stationarity import certify  # importing scipy is slow
+        return self.certify_within(x, start, tol, None)
 
-        return certify(self, x, start, tol) if self.has_exact_subdifferential else None
+    def certify_within(
+        self, x: Array, start: Array, tol: float, bounds: Limits | None
+    ) -> Certificate | None:
+        from nsopt.certificates.exact import certify  # importing scipy is slow
+
+        is_affordable = self.dimension * self.coupled_variables <= MOST_NEWTON_VARIABLES**2
+        is_possible = self.has_exact_subdifferential and is_affordable
+        return certify(self, x, start, tol, bounds) if is_possible else None
 
     def typical_size(self, residuals: Array) -> float:
         """The median size of the entries that count and are not zero, or 0 if there are none."""
@@ -178,15 +234,18 @@ class ResidualProblem(Problem):
     def output_size(self, local: Linearization, x: Array, start: Array) -> float:
         """The size of what the variables add to the residuals, counted from 0 or from `start`.
 
-        It is read from the Jacobian at `x`, since the residuals at a poor start may be anything.
+        It is read from the Jacobian at `x`. A poor start may make it anything, so what comes from
+        there counts up to 1, below which `tol` is absolute.
         """
         added = local.pushforward(x)
-        size = max(self.typical_size(added), self.typical_size(local.pushforward(x - start)))
+        moved = min(self.typical_size(local.pushforward(x - start)), 1.0)
+        size = max(self.typical_size(added), moved)
         largest = float(max(np.abs(local.residuals).max(), np.abs(added).max()))
         if size > 1e-8 * largest:
             return size
         # The solution and the start may both be 0, as for data that are mostly zeros.
-        return max(size, min(self.typical_size(self.linearize(start).residuals), largest))
+        targets = self.typical_size(local.residuals - added)
+        return max(size, targets if self.is_affine else min(targets, 1.0))
 
     def as_point(self, x: ArrayLike) -> Array:
         """`x` as a vector of this problem's variables."""

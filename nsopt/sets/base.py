@@ -60,6 +60,10 @@ class ConvexSet(ABC):
         summation = LinearMap(lambda rows: weights @ rows, lambda row: np.outer(weights, row))
         return LinearImage(summation, self)
 
+    def image(self, linear_map: LinearMap) -> ConvexSet:
+        """The set of this one's elements after a linear map."""
+        return LinearImage(linear_map, self)
+
     def element_and_extent(self) -> tuple[Array, NDArray[np.bool_]]:
         """A central element, and a mask of the entries in which other elements differ from it."""
         probe = self._generic_direction()
@@ -126,6 +130,9 @@ class Sum(ConvexSet):
     def support_point(self, direction: Array) -> Array:
         return reduce(np.add, [term.support_point(direction) for term in self.terms])
 
+    def image(self, linear_map: LinearMap) -> ConvexSet:
+        return Sum(*(term.image(linear_map) for term in self.terms))
+
     def _project(self, vector: Array) -> Array:
         from nsopt.sets.shapes import NormBall, Point
 
@@ -164,6 +171,14 @@ class LinearImage(ConvexSet):
     def support_point(self, direction: Array) -> Array:
         return self.linear_map.apply(self.source.support_point(self.linear_map.adjoint(direction)))
 
+    def image(self, linear_map: LinearMap) -> ConvexSet:
+        inner = self.linear_map
+        both = LinearMap(
+            lambda v: linear_map.apply(inner.apply(v)),
+            lambda v: inner.adjoint(linear_map.adjoint(v)),
+        )
+        return LinearImage(both, self.source)
+
     def _project(self, vector: Array) -> Array:
         from scipy.linalg import lstsq
 
@@ -171,7 +186,8 @@ class LinearImage(ConvexSet):
         middle, varies = self.source.element_and_extent()
         if not varies.any():
             return self.linear_map.apply(middle)
-        if vector.size * varies.sum() <= _LARGEST_MATRIX:
+        has_closed_form = type(self.source)._project is not ConvexSet._project
+        if has_closed_form and vector.size * varies.sum() <= _LARGEST_MATRIX:
             miss = (vector - self.linear_map.apply(middle)).ravel()
             wanted = middle.copy()
             wanted[varies] += lstsq(self._matrix(varies), miss, lapack_driver="gelsy")[0]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nsopt.sets.base import ConvexSet
+from nsopt.sets.base import ConvexSet, LinearMap
 from nsopt.sets.norms import conjugate_order, norm_subgradients, row_norms
 from nsopt.validation import Array, check_number, finite_array
 
@@ -53,6 +53,9 @@ class Point(Box):
 
     def sum_rows(self, weights: Array) -> ConvexSet:
         return Point(weights @ self.value)
+
+    def image(self, linear_map: LinearMap) -> ConvexSet:
+        return Point(linear_map.apply(self.value))
 
     def _scale(self, factor: float) -> ConvexSet:
         return Point(factor * self.value)

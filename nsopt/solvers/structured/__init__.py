@@ -17,6 +17,7 @@ class Newton(Solver):
     """
 
     warm_up: int | None = None
+    honours = frozenset({"bounds"})
 
     def __post_init__(self) -> None:
         if self.warm_up is not None:
@@ -36,5 +37,7 @@ class Newton(Solver):
                 f'The solver "newton" takes up to {MOST_NEWTON_VARIABLES} variables, not '
                 f'{problem.dimension}. Use method="bfgs", whose memory is limited.'
             )
-        usual = None if problem.is_well_scaled else 0
+        if self.warm_up and task.constraints:
+            raise ValueError("The BFGS steps of warm_up cannot honour bounds. Leave it out.")
+        usual = None if problem.is_well_scaled and not task.constraints else 0
         return NewtonStepper(task, problem, usual if self.warm_up is None else self.warm_up)

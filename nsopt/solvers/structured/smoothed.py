@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nsopt.curvature import Curvature
+from nsopt.problem import Limits
 from nsopt.residual import ResidualProblem
 from nsopt.sets.norms import row_norms
 from nsopt.solvers.structured.system import DampedSystem
@@ -19,6 +20,8 @@ from nsopt.validation import EPSILON, Array
 _ROUNDING = 4 * EPSILON
 _ARMIJO = 0.05
 _PURE = 0.01  # the damping's share of the decrement
+_STRAIGHT = 1e-5  # the most that the linearisation may miss, as a share of the change
+_BENT = 0.01  # the squared length of the bend, as a share of the straight step's
 _MOST_TRIALS = 50
 _WILD = 1e5  # times the typical residual
 
@@ -34,6 +37,7 @@ class Step:
         noise: The largest decrement whose fall rounding can hide.
         gap: How far the smoothed objective is from the exact one, at the step's end.
         is_pure: Whether it was a whole step, on which the damping had little effect.
+        is_damped: Whether the damping may have hidden a fall along a flat direction.
     """
 
     length: float
@@ -42,20 +46,26 @@ class Step:
     noise: float
     gap: float
     is_pure: bool
+    is_damped: bool
 
 
 class SmoothedNewton:
     """A point, its multipliers and the damped system, carried from step to step."""
 
-    def __init__(self, problem: ResidualProblem, x: Array, width: float, is_cold: bool) -> None:
+    def __init__(
+        self, problem: ResidualProblem, x: Array, bounds: Limits | None, width: float, is_cold: bool
+    ) -> None:
         self.problem, self.x, self.local = problem, x, problem.linearize(x)
+        self._bounds = bounds
+        #: Whether the residuals have behaved as affine ones, or None before the first step.
+        self.is_straight: bool | None = problem.is_affine or None
         self.system = DampedSystem(problem)
         self._weights = problem.weights[:, None]
         residuals = self.local.residuals
         slopes, curvature = problem.loss.derivatives(residuals, width)
         # From far away, the first step had better be one of reweighted least squares.
         self._multipliers = curvature @ residuals if is_cold else slopes
-        is_wild = row_norms(residuals, np.inf) > _WILD * problem.typical_size(residuals)
+        is_wild = row_norms(residuals, np.inf) > _WILD * max(problem.typical_size(residuals), width)
         self._wild, self._tame_weights = np.flatnonzero(is_wild), problem.weights * ~is_wild
 
     def step(self, width: float) -> Step:
@@ -67,11 +77,12 @@ class SmoothedNewton:
         weighted = curvature.weighted(self._weights)
         self.system.factorize(self.x, local, weighted, self._weights * multipliers, width)
         gradient = local.pullback(self._weights * slopes) + problem.decay * self.x
-        direction = -self.system.solve(gradient)
+        room = self._bounds and (self._bounds[0] - self.x, self._bounds[1] - self.x)
+        direction = self.system.step(gradient, room)
         change = local.pushforward(direction)
-        bend = self._bend(direction, change, weighted)
+        bend = self._bend(direction, change, weighted, gradient, room)
 
-        step = self._search(direction, bend, -float(gradient @ direction), width)
+        step = self._search(direction, bend, slopes, -float(gradient @ direction), width)
         self._multipliers = multipliers + step.length * (slopes + curvature @ change - multipliers)
         return step
 
@@ -89,27 +100,57 @@ class SmoothedNewton:
         losses = self.problem.weights @ self.problem.loss.value(self.local.residuals)
         return bool(losses + self.problem.decay @ self.x**2 / 2 <= value + _ROUNDING * abs(value))
 
-    def _bend(self, direction: Array, change: Array, weighted: Curvature) -> Array:
+    def gradient(self) -> Array:
+        """Of the smoothed objective, as the multipliers predict it."""
+        return self.local.pullback(self._weights * self._multipliers) + self.problem.decay * self.x
+
+    def _bend(
+        self,
+        direction: Array,
+        change: Array,
+        weighted: Curvature,
+        gradient: Array,
+        room: Limits | None,
+    ) -> Array:
         """The second-order correction, which keeps a step on the curved surface of the kinks."""
-        if not self.problem.is_affine:
-            miss = self.problem.linearize(self.x + direction).residuals - self.local.residuals
-            bend = -self.system.solve(self.local.pullback(weighted @ (miss - change)))
+        if not self.problem.is_affine and np.isfinite(direction).all():
+            ahead = self.problem.linearize(self._moved(direction))
+            miss = ahead.residuals - self.local.residuals - change
+            if self.is_straight is None:
+                self.is_straight = bool(np.abs(miss).max() <= _STRAIGHT * np.abs(change).max())
+            pull = self.local.pullback(weighted @ miss)
+            if room:  # with both ends inside the bounds, so is the curve between them
+                bend = self.system.step(gradient + pull, room) - direction
+            else:
+                bend = self.system.step(pull, None)
             if np.isfinite(bend).all():
                 return bend
         return np.zeros(len(direction))
 
-    def _search(self, direction: Array, bend: Array, decrement: float, width: float) -> Step:
+    def _moved(self, step: Array) -> Array:
+        """The point after a step, exactly on any bound that it reaches up to rounding."""
+        point, rounding = self.x + step, 4 * _ROUNDING * np.abs(step)
+        if self._bounds:
+            lower, upper = self._bounds
+            point = np.where(point <= lower + rounding, lower, point)
+            point = np.where(point >= upper - rounding, upper, point)
+        return point
+
+    def _search(
+        self, direction: Array, bend: Array, slopes: Array, decrement: float, width: float
+    ) -> Step:
         """Backtrack along `x + t direction + t² bend`, and adapt the damping to the outcome."""
         problem, x, metric = self.problem, self.x, self.system.metric
         losses = problem.loss.smoothed_value(self.local.residuals, width)
         value = float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
         # The residuals are rounded too, at the size of the terms that add up to them.
-        terms = float(metric @ x**2)
-        noise = _ROUNDING * (value + np.sqrt(value * terms) / 8 + 100 * _ROUNDING * terms)
+        blur = 4 * problem.precision * np.sqrt(self.system.squares @ x**2)
+        pull = np.sqrt((self._tame_weights @ slopes**2).sum())
+        noise = _ROUNDING * value + blur * (pull / 8 + 100 * self.system.stiffness * blur)
         straight, curved = metric @ direction**2, metric @ bend**2
         length = float(np.sqrt(straight / curved)) if curved > straight else 1.0
         for _ in range(_MOST_TRIALS):
-            trial = x + length * (direction + length * bend)
+            trial = self._moved(length * (direction + length * bend))
             local = problem.linearize(trial)
             # Subtracting before summing keeps a few huge losses from swamping the rest.
             trial_losses = problem.loss.smoothed_value(local.residuals, width)
@@ -120,13 +161,16 @@ class SmoothedNewton:
             length /= 2 if fall > -4 * length * decrement else 4
         else:
             length = 0.0
-        is_pure = length == 1 and self.system.damping * straight <= _PURE * decrement
+        is_pure = length == 1 and self.system.damped_share(direction) <= _PURE * decrement
+        is_damped = self.system.hides_a_direction
+        # Less damping cannot help a pure step, and would let a bent one stray along flat axes.
+        is_bent = is_pure and curved > _BENT * straight and not problem.is_well_scaled
         if length < 1:
             self.system.damp_more(length)
-        elif fall > decrement / 4 - noise:
+        elif fall > decrement / 4 - noise and not is_bent:
             self.system.damp_less(is_sure=fall > 0.4 * decrement and not problem.is_well_scaled)
         gap = self._tame_weights @ np.abs(losses - problem.loss.value(self.local.residuals))
-        return Step(length, decrement, value, noise / _ARMIJO, float(gap), is_pure)
+        return Step(length, decrement, value, noise / _ARMIJO, float(gap), is_pure, is_damped)
 
     def _fall(self, losses: Array, falls: Array, trial: Array) -> float:
         if (wild := self._wild).size:

@@ -1,5 +1,9 @@
 """The linear regression problem and its derivatives."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +13,9 @@ from nsopt.regression import RegressionProblem
 from nsopt.residual import ALL_ROWS, Linearization, Rows
 from nsopt.solver import Solver
 from nsopt.validation import Array, check_number
+
+if TYPE_CHECKING:
+    from nsopt.whitening import Basis
 
 _BATCH = 2048  # samples, which bounds the memory of a loss that couples the outputs
 
@@ -44,11 +51,11 @@ class LinearProblem(RegressionProblem):
     @property
     def coupled_variables(self) -> int:
         outputs = self.targets.shape[1]
-        is_entrywise = self.loss.derivatives(np.ones((1, outputs)), 1.0)[1].vectors is None
-        return self.dimension // outputs if is_entrywise else self.dimension
+        return self.dimension if self.loss.couples(outputs) else self.dimension // outputs
 
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
-        return _LinearMap(self.columns[0 if self.intercept else 1 :, rows], x, self.targets[rows])
+        design = self.columns[0 if self.intercept else 1 :, rows]
+        return _LinearMap(design, _apply(x, design) - self.targets[rows])
 
     def default_solver(self) -> str | Solver:
         from nsopt_plugins.linear.screening import Screening, suits_screening  # imports this module
@@ -62,9 +69,8 @@ class LinearProblem(RegressionProblem):
 
 
 class _LinearMap(Linearization):
-    def __init__(self, design: Array, x: Array, targets: Array) -> None:
-        self.design = design
-        self.residuals = _apply(x, design) - targets
+    def __init__(self, design: Array, residuals: Array) -> None:
+        self.design, self.residuals = design, residuals
 
     def pushforward(self, direction: Array) -> Array:
         return _apply(direction, self.design)
@@ -90,9 +96,13 @@ class _LinearMap(Linearization):
             total += gram(along, factors) if factors.max() > 0 else -gram(along, -factors)
         return total
 
-    def squared_columns(self, weights: Array) -> Array:
-        squares = np.einsum("ij,ij,j->i", self.design, self.design, weights)
-        return np.tile(squares, self.residuals.shape[1])
+    def columns(self, variables: range) -> Array:
+        return self.design[:, :, None]  # the block of any one output
+
+    def in_basis(self, basis: Basis) -> Linearization:
+        if len(basis.blocks) > 1:
+            return super().in_basis(basis)
+        return _LinearMap(basis.real[0].T @ self.design, self.residuals)
 
 
 def _apply(x: Array, design: Array) -> Array:

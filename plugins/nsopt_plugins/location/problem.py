@@ -56,6 +56,10 @@ class Location(ResidualProblem):
             return np.quantile(points, level, axis=0, weights=weights, method="inverted_cdf")
         return np.quantile(points, level, axis=0, method="averaged_inverted_cdf")
 
+    @property
+    def coupled_variables(self) -> int:
+        return self.dimension if self.loss.couples(self.dimension) else 1
+
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
         return _Offsets(x - self.points[rows])
 
@@ -96,10 +100,10 @@ class _Offsets(Linearization):
         return np.ones(len(multipliers)) @ multipliers
 
     def hessian(self, curvature: Curvature, multipliers: Array) -> Array:
-        matrix = np.diag(curvature.diagonal.sum(axis=0))
-        if curvature.vectors is not None and curvature.factors is not None:
-            matrix += (curvature.factors * curvature.vectors).T @ curvature.vectors
-        return matrix
+        diagonal: Array = curvature.diagonal.sum(axis=0)
+        if curvature.vectors is None or curvature.factors is None:
+            return diagonal[:, None, None]
+        return np.diag(diagonal) + (curvature.factors * curvature.vectors).T @ curvature.vectors
 
     def pull_back_set(self, multipliers: ConvexSet, weights: Array) -> ConvexSet:
         return multipliers.sum_rows(weights)

@@ -1,0 +1,233 @@
+"""The exact certificate of a residual problem: how far can its value still fall?
+
+Any element g of the subdifferential, with nearby kinks counted as active, gives the estimate
+`linearisation error + gᵀH⁻¹g / 2`. H is `JᵀCJ` for the Jacobian J and the loss's curvature C, so
+the estimate is the same under any linear change of the variables. For least squares it is exact.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nsopt.curvature import Curvature
+from nsopt.problem import Limits
+from nsopt.residual import Linearization, ResidualProblem
+from nsopt.result import Certificate
+from nsopt.sets import Box, ConvexSet, LinearMap, Point
+from nsopt.validation import Array
+from nsopt.whitening import Basis, Mask, diagonal, whiten, whiten_matrix
+
+Indices = NDArray[np.intp]
+# Where the loss is straight, H has this share of the curvature of reweighted least squares. The
+# less is known of the true curvature, the more must stand in for it.
+_AFFINE_FLOOR, _CURVED_FLOOR, _BLIND_FLOOR = 1e-6, 1e-3, 1.0
+_RESOLUTION = 1e-11  # of the residuals, as a share of the outputs
+_MOST_WIDENING = 50  # of the tolerance, where the terms of the outputs cancel
+_SMALL_BEND = 0.01  # of a probe, as a share of the residuals
+_HEAD_ON = 1e-3  # the least cosine between a bend and the loss's slopes
+_MOST_PROBES = 20
+_RANGE = 100.0  # how far a network's weights are taken to move
+
+
+@dataclass(frozen=True)
+class _Scales:
+    """What the residuals at a point make of `tol`.
+
+    Attributes:
+        tolerance: The fall in value that counts as none.
+        locality: The widest distance at which a kink may count as active.
+        pull: The root of the weighted sum of the loss's squared slopes.
+        stiffness: About the curvature of reweighted least squares, lowered where rounding has
+            widened the tolerance.
+    """
+
+    tolerance: float
+    locality: float
+    pull: float
+    stiffness: float
+
+
+def certify(
+    problem: ResidualProblem, x: Array, start: Array, tol: float, bounds: Limits | None = None
+) -> Certificate:
+    local = problem.linearize(x)
+    value, columns = problem.value(x, local), np.sqrt(diagonal(problem.gram(local)))
+    scales = _scales(problem, local, x, start, tol, value, columns)
+    locality, kinks, error = _active_kinks(problem, local.residuals, scales)
+    sides = np.zeros((2, len(x)), bool)
+    if bounds:
+        with np.errstate(invalid="ignore"):  # the most that the way to each bound can gain
+            gains = np.abs(x - bounds) * (scales.pull * columns + problem.decay * np.abs(x))
+        sides = gains <= scales.tolerance / (4 * len(x))
+        error += float(gains[sides].sum())
+    slopes = problem.subdifferential(x, locality)
+    shortest, fall = _shortest(slopes, sides), 0.0
+    if shortest.any():
+        for basis in _metrics(problem, local, x, scales, kinks, sides[0] | sides[1]):
+            fall = np.inf if sides.any() else _square(basis.pull_back(shortest)) / 2
+            if error + fall > scales.tolerance:
+                whitened = slopes.image(LinearMap(basis.pull_back, basis.apply_real))
+                fall = _square(_shortest(whitened, sides)) / 2
+            if error + fall <= scales.tolerance:
+                break
+        else:
+            if not (problem.is_affine or problem.is_well_scaled or kinks.size):
+                fall = _fall_with_bends(problem, x, local, basis, sides, scales, bounds)
+    # No loss is negative, so a value cannot fall by more than itself.
+    error = min(error + fall, value) if value >= 0 else error + fall
+    return Certificate(_square(shortest) ** 0.5, locality, error, scales.tolerance, exact=True)
+
+
+def _scales(
+    problem: ResidualProblem,
+    local: Linearization,
+    x: Array,
+    start: Array,
+    tol: float,
+    value: float,
+    columns: Array,
+) -> _Scales:
+    residuals, weights = local.residuals, problem.weights
+    typical, outputs = problem.typical_size(residuals), problem.output_size(local, x, start)
+    blur = 8 * problem.precision * outputs
+    rounding = max(
+        blur, 2 * problem.precision * float(columns @ np.abs(x)) / np.sqrt(weights.sum())
+    )
+    resolution = max(30 * rounding, _RESOLUTION * outputs) or 1e-100
+    pulls = problem.loss.subgradient(_at_least(residuals, resolution))
+    slope = float((weights @ np.abs(pulls)).sum())
+    # Outliers, however wild, must not loosen the test.
+    size = min(abs(value), slope * typical + float(problem.decay @ x**2))
+    tolerance = max(
+        tol * size,
+        min(slope * resolution, tol * (1 + abs(value))),
+        min(slope * rounding, max(_MOST_WIDENING * tol * abs(value), 10 * slope * blur)),
+        1e-300,
+    )
+    locality = max(1e-2 * np.sqrt(tol) * typical, 4 * resolution)
+    pull = float(np.sqrt((weights @ pulls**2).sum())) or 1e-100
+    return _Scales(tolerance, locality, pull, tol * pull / tolerance * pull)
+
+
+def _active_kinks(
+    problem: ResidualProblem, residuals: Array, scales: _Scales
+) -> tuple[float, Indices, float]:
+    """A locality, the samples within it of a kink, and a bound on their linearisation error."""
+    loss, locality = problem.loss, scales.locality
+    varies = loss.subdifferential(residuals, locality).element_and_extent()[1]
+    rows = np.flatnonzero(varies.any(axis=1))
+    near = residuals[rows]
+    while rows.size:
+        slopes = loss.subdifferential(near, locality)
+        spread = slopes.support_point(near) - slopes.support_point(-near)
+        errors = np.minimum(np.vecdot(spread, near), locality * np.abs(spread).sum(axis=1))
+        if (error := float(problem.weights[rows] @ errors)) <= scales.tolerance / 2:
+            return locality, rows, error
+        locality /= 2
+    return locality, rows, 0.0
+
+
+def _metrics(
+    problem: ResidualProblem,
+    local: Linearization,
+    x: Array,
+    scales: _Scales,
+    kinks: Indices,
+    held: Mask,
+) -> Iterator[Basis]:
+    """Bases in which H is the identity: for its floor, which is mostly enough, then in full."""
+    is_blind = problem.is_well_scaled or not problem.has_curvature
+    share = _BLIND_FLOOR if is_blind else _AFFINE_FLOOR if problem.is_affine else _CURVED_FLOOR
+    floor = share * scales.stiffness
+    ridge = problem.decay + problem.is_well_scaled * scales.pull**2 / scales.stiffness / _RANGE**2
+    plain = whiten(problem, x, local, ridge / floor, held)
+    yield replace(plain, blocks=plain.blocks / np.sqrt(floor))
+    if is_blind:
+        return
+    curvature = _true_curvature(problem, local.residuals, scales.locality, kinks)
+    hessian = plain.hessian(local, curvature)
+    if inner := whiten_matrix(hessian + floor * np.eye(hessian.shape[1]), held):
+        yield plain.then(inner)
+
+
+def _true_curvature(
+    problem: ResidualProblem, residuals: Array, locality: float, kinks: Indices
+) -> Curvature:
+    """The weighted curvature of the samples in which it does not come from smoothing a kink."""
+    apart = _at_least(residuals, locality)
+    narrow, wide = (problem.loss.derivatives(apart, share * locality)[1] for share in (1e-3, 2e-3))
+    is_true = np.asarray(np.isclose(narrow.diagonal, wide.diagonal, rtol=0.1, atol=0).all(axis=1))
+    is_true[kinks] = False
+    return narrow.weighted((problem.weights * is_true)[:, None])
+
+
+def _fall_with_bends(
+    problem: ResidualProblem,
+    x: Array,
+    local: Linearization,
+    basis: Basis,
+    sides: Mask,
+    scales: _Scales,
+    bounds: Limits | None,
+) -> float:
+    """The fall of a smooth objective, with the residuals' own curvature along each principal axis.
+
+    That is all the curvature there is at a minimum where the Jacobian is singular.
+    """
+    pulls = problem.weights[:, None] * problem.loss.subgradient(local.residuals)
+    slopes = basis.pull_back(local.pullback(pulls) + problem.decay * x)
+    slopes, free = _shortest(Point(slopes), sides), ~sides.any(axis=0)
+    axes = basis.real_matrix(len(x))[:, free]
+    lengths = np.sqrt(diagonal(problem.gram(local)))
+    turn = np.linalg.svd(lengths[:, None] * axes, full_matrices=False)[2]
+
+    @np.errstate(all="ignore")
+    def rises(step: Array) -> Iterator[float]:
+        """To each side, what the bend adds to the value. 0 where it only leaves a curved valley."""
+        for move in step, -step:
+            if bounds and not np.array_equal(x + move, np.clip(x + move, *bounds)):
+                yield np.inf
+                continue
+            change = problem.linearize(x + move).residuals - local.residuals
+            rise = np.vdot(pulls, change - local.pushforward(move))
+            size = scales.pull * np.sqrt((problem.weights @ change**2).sum())
+            yield (
+                np.inf
+                if not size < scales.pull**2 * _SMALL_BEND / scales.stiffness
+                else rise * (rise > _HEAD_ON * size)
+            )
+
+    fall = _square(slopes[~free]) / 2
+    for axis, slope in zip(turn @ axes.T, turn @ slopes[free], strict=True):
+        curvature = 1.0
+        if slope**2 > scales.tolerance / len(x):
+            length = 10 * scales.tolerance / abs(slope)
+            for _ in range(_MOST_PROBES):
+                low, high = sorted(rises(length * axis))
+                if high < np.inf:
+                    curvature += 2 * low / length**2
+                    break
+                length /= 10
+        fall += slope**2 / curvature / 2
+    return float(fall)
+
+
+def _shortest(slopes: ConvexSet, sides: Mask) -> Array:
+    """The shortest element, once the lower and upper bounds in `sides` have pushed back."""
+    if not sides.any():
+        return slopes.min_norm_element()
+    reach = np.zeros(slopes.shape)
+    for index in np.flatnonzero(sides.any(axis=0)).tolist():
+        axis = np.eye(1, len(reach), index)[0]
+        reach[index] = max(slopes.support(axis), slopes.support(-axis))
+    return (slopes + Box(-reach * sides[0], reach * sides[1])).min_norm_element()
+
+
+def _at_least(residuals: Array, size: float) -> Array:
+    return np.copysign(np.maximum(np.abs(residuals), size), residuals)
+
+
+def _square(vector: Array) -> float:
+    return float(vector @ vector)

@@ -1,0 +1,196 @@
+"""Variables in which a residual problem's Jacobian has orthonormal columns.
+
+Whatever is measured in them is the same under any linear change of the problem's own variables.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag, qr, svd
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from nsopt.validation import EPSILON, Array
+
+if TYPE_CHECKING:
+    from nsopt.curvature import Curvature
+    from nsopt.residual import Linearization, ResidualProblem
+
+Mask = NDArray[np.bool_]
+_WORST_FOR_CHOLESKY = 1e4  # a condition number, whose square the normal equations lose
+_FLATTEST = 1e-11  # a squared singular value that they can still tell from 0
+_BATCH = 4096  # samples
+_ROUNDING = 32, 1000  # the range of numpy's rank rule, rows × ε, that is of use
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The change of variables `x = B z`, where B is block diagonal.
+
+    Attributes:
+        blocks: Of shape (blocks, size, size). A single block stands for any number of copies.
+        is_real: Of shape (blocks, size). False for the axes along which no residual changes.
+        condition: About the condition number of the Jacobian, with its columns at length 1.
+    """
+
+    blocks: Array
+    is_real: Mask
+    condition: float
+
+    @property
+    def real(self) -> Array:
+        """The blocks, with 0 for the axes that have no effect."""
+        return self.blocks * self.is_real[:, None]
+
+    def pull_back(self, slope: Array) -> Array:
+        """A gradient in the new variables. Along an axis without effect it is only rounding."""
+        return (_times(self.blocks.mT, slope) * self.is_real).ravel()
+
+    def apply(self, z: Array) -> Array:
+        return _times(self.blocks, z).ravel()
+
+    def apply_real(self, z: Array) -> Array:
+        """The adjoint of `pull_back`."""
+        return self.apply(z.reshape(-1, self.is_real.shape[1]) * self.is_real)
+
+    def real_matrix(self, dimension: int) -> Array:
+        return joined(self.real, dimension)
+
+    def matching(self, stack: Array) -> Array:
+        """The blocks, repeated or joined to fit a stack that may couple more variables."""
+        if stack.shape[1] == self.blocks.shape[1]:
+            return np.broadcast_to(self.blocks, stack.shape)
+        return joined(self.blocks, stack.shape[1])[None]
+
+    def hessian(self, local: Linearization, curvature: Curvature) -> Array:
+        """The blocks of the Gauss-Newton matrix in the new variables."""
+        zeros = np.zeros_like(local.residuals)
+        if self.condition > _WORST_FOR_CHOLESKY:
+            return as_blocks(local.in_basis(self).hessian(curvature, zeros))
+        lower = np.tril(as_blocks(local.hessian(curvature, zeros)))
+        axes = replace(self, blocks=self.real).matching(lower)
+        blocks: Array = axes.mT @ (lower + np.tril(lower, -1).mT) @ axes
+        return blocks
+
+    def then(self, inner: Basis) -> Basis:
+        """This change of variables, followed by another of the new ones."""
+        blocks = replace(self, blocks=self.real).matching(inner.blocks) @ inner.blocks
+        return Basis(blocks, inner.is_real, self.condition * inner.condition)
+
+
+def as_blocks(hessian: Array) -> Array:
+    return hessian.reshape(-1, *hessian.shape[-2:])
+
+
+def diagonal(blocks: Array) -> Array:
+    return blocks.diagonal(0, 1, 2).ravel()
+
+
+def joined(blocks: Array, dimension: int) -> Array:
+    """The block-diagonal matrix itself."""
+    size = blocks.shape[-1]
+    matrix: Array = block_diag(*np.broadcast_to(blocks, (dimension // size, size, size)))
+    return matrix
+
+
+def triangular_root(rows: Array) -> Array:
+    """The R of a QR factorisation, which may overwrite the rows."""
+    return np.asarray(qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1], float)
+
+
+def whiten(
+    problem: ResidualProblem, x: Array, local: Linearization, ridge: Array, held: Mask | None = None
+) -> Basis:
+    """The basis in which `JᵀWJ + diag(ridge)` is the identity.
+
+    A variable that is `held` moves along one axis alone, so that a bound on it stays a bound. That
+    axis is orthogonal to those of the free variables.
+    """
+    grams = problem.gram(local)
+    ridges = ridge.reshape(grams.shape[:2])
+    helds = np.zeros(ridges.shape, bool) if held is None else held.reshape(ridges.shape)
+    if all((stack[1:] == stack[0]).all() for stack in (grams, ridges, helds)):
+        grams, ridges, helds = grams[:1], ridges[:1], helds[:1]
+    grams = grams.copy()
+    diagonals = np.einsum("kii->ki", grams)  # a view
+    diagonals += ridges
+    worst = _WORST_FOR_CHOLESKY
+    if problem.is_well_scaled:  # a network's Jacobian is too costly to form
+        diagonals *= 1 + _FLATTEST
+        worst = np.inf
+    if basis := whiten_matrix(grams, helds, worst):
+        return basis
+    errors = np.broadcast_to(local.column_errors, ridge.shape).reshape(-1, grams.shape[1])
+    rounding = EPSILON * np.clip(local.residuals.size, *_ROUNDING)
+    roots = _roots(problem, x, local, ridges)
+    return _stack(list(map(_whiten_root, roots, np.maximum(errors, rounding), helds)))
+
+
+def whiten_matrix(blocks: Array, held: Mask, worst: float = np.inf) -> Basis | None:
+    """The same for a matrix, or None if its root's condition number is worse than `worst`."""
+    bases = []
+    for block, is_held in zip(blocks, held.reshape(blocks.shape[:2]), strict=True):
+        lengths = np.sqrt(block.diagonal())
+        if not 0 < lengths.min() <= lengths.max() < np.inf:
+            return None
+        root, failed = dpotrf((block / lengths / lengths[:, None]).T, overwrite_a=True)
+        if failed:
+            return None
+        inverse = dtrtri(root)[0]
+        condition = float(np.abs(inverse).max())
+        if not condition <= worst:
+            return None
+        bases.append(
+            _whiten_root(root * lengths, np.zeros(len(root)), is_held)
+            if is_held.any()
+            else Basis(inverse[None] / lengths[:, None], ~is_held[None], condition)
+        )
+    return _stack(bases)
+
+
+def _roots(problem: ResidualProblem, x: Array, local: Linearization, ridges: Array) -> list[Array]:
+    """Each block's triangular factor, from the Jacobian's own rows, which lose no digits."""
+    roots, size = [np.diag(np.sqrt(ridge)) for ridge in ridges], ridges.shape[1]
+    samples, batch = len(problem.weights), max(_BATCH, 4 * size)
+    for first in range(0, samples, batch):
+        rows = slice(first, first + batch)
+        part = local if samples <= batch else problem.linearize(x, rows)
+        scales = np.sqrt(problem.weights[rows, None])
+        for index, root in enumerate(roots):
+            columns = scales * part.columns(range(index * size, (index + 1) * size))
+            stacked = np.hstack([columns.reshape(size, -1), root.T]).T
+            roots[index] = triangular_root(stacked)
+    return roots
+
+
+def _whiten_root(root: Array, errors: Array, held: Mask) -> Basis:
+    """An axis has no effect if the columns' relative `errors` could make all of it."""
+    lengths = np.linalg.norm(root, axis=0)
+    lengths[lengths == 0] = 1
+    root, free = root / lengths, np.flatnonzero(~held)
+    left, singular, right = svd(root[:, free], full_matrices=False, lapack_driver="gesvd")
+    is_kept = singular > np.linalg.norm(right * errors[free], axis=1)
+    axes, sizes = np.eye(len(root)), np.empty(len(root))
+    axes[np.ix_(free, free)], sizes[free] = right.T, singular
+    shares = left[:, is_kept].T @ root[:, held]
+    axes[np.ix_(free, held)] = -right[is_kept].T / singular[is_kept] @ shares
+    sizes[held] = np.linalg.norm(root[:, held] - left[:, is_kept] @ shares, axis=0)
+    is_real = sizes > np.linalg.norm(axes.T * errors, axis=1)
+    sizes[~is_real] = 1
+    return Basis((axes / sizes / lengths[:, None])[None], is_real[None], 1 / sizes.min())
+
+
+def _stack(bases: list[Basis]) -> Basis:
+    return Basis(
+        np.concatenate([basis.blocks for basis in bases]),
+        np.concatenate([basis.is_real for basis in bases]),
+        max(basis.condition for basis in bases),
+    )
+
+
+def _times(blocks: Array, vector: Array) -> Array:
+    rows = vector.reshape(-1, blocks.shape[1])
+    return rows @ blocks[0].T if len(blocks) == 1 else (blocks @ rows[:, :, None])[:, :, 0]
