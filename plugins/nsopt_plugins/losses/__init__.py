@@ -1,10 +1,10 @@
 """The built-in losses. A residual is prediction minus target."""
 
 from nsopt.hooks import Factories, hookimpl
-from nsopt_plugins.losses.entrywise import Absolute, Huber, Quantile, Squared
+from nsopt_plugins.losses.entrywise import Absolute, Bisquare, Huber, Quantile, Squared
 from nsopt_plugins.losses.norms import Euclidean, Norm
 
-__all__ = ["Absolute", "Euclidean", "Huber", "Norm", "Quantile", "Squared"]
+__all__ = ["Absolute", "Bisquare", "Euclidean", "Huber", "Norm", "Quantile", "Squared"]
 
 
 @hookimpl
@@ -16,4 +16,5 @@ def nsopt_losses() -> Factories:
         "norm": Norm,
         "quantile": Quantile,
         "huber": Huber,
+        "bisquare": Bisquare,
     }

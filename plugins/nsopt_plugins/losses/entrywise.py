@@ -58,6 +58,41 @@ class Huber(Loss):
         return steepness * inner, Curvature(steepness * (inner == residuals))
 
 
+@dataclass(frozen=True)
+class Bisquare(Loss):
+    """Tukey's loss: squared near 0 and flat beyond `c`, so that far outliers do not pull at all.
+
+    It is not convex, so it needs a start near the data. On normal noise of unit deviation, the
+    default `c` is 95% as efficient as least squares.
+    """
+
+    c: float = 4.685061
+
+    def __post_init__(self) -> None:
+        check_number("c", self.c, 0, np.inf, "()")
+
+    def value(self, residuals: Array) -> Array:
+        inner, rest = self._inside(residuals)
+        return _sum_outputs(inner * inner * (1 + rest * (1 + rest))) / 6
+
+    def subgradient(self, residuals: Array) -> Array:
+        return self.derivatives(residuals, 0.0)[0]
+
+    def subdifferential(self, residuals: Array, tolerance: float = 0.0) -> ConvexSet:
+        return Point(self.subgradient(residuals))
+
+    def derivatives(self, residuals: Array, width: float) -> tuple[Array, Curvature]:
+        # The true curvature turns negative. That of the parabola above the loss does not.
+        inner, rest = self._inside(residuals)
+        secants = rest * rest
+        return secants * inner, Curvature(secants)
+
+    def _inside(self, residuals: Array) -> tuple[Array, Array]:
+        """The residuals cut off at `c`, and `1 - (r / c)²` for them."""
+        inner = np.clip(residuals, -self.c, self.c)
+        return inner, 1 - np.square(inner / self.c)
+
+
 class _TwoSlopes(Loss):
     """Linear on each side of a kink at 0."""
 

@@ -22,6 +22,7 @@ LOSSES = [
         ("absolute", {}, 7),
         ("euclidean", {}, 5),
         ("huber", {"delta": 3.5}, 4.5 + 3.5 * 2.25),
+        ("bisquare", {"c": 3.5}, 3.5**2 / 6 * (2 - (1 - (3 / 3.5) ** 2) ** 3)),
         ("quantile", {"tau": 0.9}, 0.1 * 3 + 0.9 * 4),
         ("norm", {"q": 1, "alpha": 2}, 24.5),
         ("norm", {"q": 3, "alpha": 3}, 91 / 3),
@@ -91,6 +92,7 @@ def test_norms_neither_overflow_nor_underflow(unit, q):
         ("quantile", "tau", 1),
         ("quantile", "tau", np.nan),
         ("huber", "delta", 0),
+        ("bisquare", "c", 0),
     ],
 )
 def test_options_out_of_range(name, option, value):
