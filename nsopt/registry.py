@@ -1,8 +1,10 @@
 """Looks up problems, losses, initializers and solvers by name, and registers new ones."""
 
 import inspect
+import pickle
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from nsopt.discovery import DISABLE_VARIABLE, KINDS, Catalogue, Entry, discover, entries_of
@@ -14,6 +16,10 @@ from nsopt.validation import unknown_name
 
 Factory = TypeVar("Factory", bound=Callable[..., Any])
 _discovered = cache(discover)
+#: Pickled factories, by kind and name.
+Loan = dict[tuple[str, str], bytes]
+_registered: dict[tuple[str, str], Entry] = {}  # at run time, so that no other process has them
+_borrowed: Loan = {}
 
 
 def catalogue() -> Catalogue:
@@ -79,6 +85,8 @@ def find(kind: str, name: str) -> Entry:
     """The one entry of this kind and name."""
     known = catalogue()
     matches = [entry for entry in known.entries if entry.name == name and entry.kind == kind]
+    if not matches and (kind, name) in _borrowed:
+        return Entry(kind, name, pickle.loads(_borrowed[kind, name]), "another process")
     if not matches:
         message = unknown_name(KINDS[kind], name, available(kind))
         if known.failures:
@@ -89,6 +97,24 @@ def find(kind: str, name: str) -> Entry:
     if len(matches) > 1:
         raise ValueError(f"{_clash(*matches[:2])} Set {DISABLE_VARIABLE} to one of them.")
     return matches[0]
+
+
+def lend() -> Loan:
+    """What was registered at run time, for `borrow` in a worker that may be given its name."""
+    loan = dict(_borrowed)
+    for key, entry in _registered.items():
+        from joblib import wrap_non_picklable_objects
+
+        # A factory that cannot be sent must not stop the jobs that do not name it. Given a
+        # class itself, joblib would make a wrapper for its instances.
+        with suppress(Exception):
+            loan[key] = pickle.dumps(wrap_non_picklable_objects(partial(entry.factory), False))
+    return loan
+
+
+def borrow(loan: Loan) -> None:
+    """Fall back on another process's names. A factory is unpickled only if it is looked up."""
+    _borrowed.update(loan)
 
 
 def _make(
@@ -123,6 +149,7 @@ def _add(entries: list[Entry]) -> None:
         if rival and rival.provider != old.provider:
             raise ValueError(f"{_clash(old, rival)} Choose another name.")
     known.entries = [old for old in known.entries if (old.kind, old.name) not in new] + entries
+    _registered.update(new)
 
 
 def _clash(first: Entry, second: Entry) -> str:
