@@ -9,12 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from nsopt.initializer import Initializer
+from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.registry import make_initializer, make_loss, make_solver
 from nsopt.result import Certificate
@@ -25,25 +27,31 @@ from nsopt.validation import (
     check_count,
     check_number,
     sample_matrix,
-    sample_weights,
     unknown_name,
 )
 from nsopt_plugins.estimators import storage
+from nsopt_plugins.estimators.masks import row_weights, unmask
 from nsopt_plugins.estimators.outliers import flag_outliers
+from nsopt_plugins.estimators.parameters import PluginEstimator
 from nsopt_plugins.estimators.progress import fit_counter
 from nsopt_plugins.estimators.recipe import Fit
+from nsopt_plugins.estimators.residual_scale import share_of_rows
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import Scaling
 from nsopt_plugins.estimators.training import Trainer
 from nsopt_plugins.estimators.weight_decay import STRATEGIES
 
 
-class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class RobustRegressor(MultiOutputMixin, RegressorMixin, PluginEstimator, ABC):  # type: ignore[misc]
     """The base of the robust estimators.
 
     Attributes:
-        residuals_: Prediction minus target on the training rows, shaped like `y`.
-        outliers_: Which training rows have a residual beyond four robust standard deviations.
+        residuals_: Prediction minus target on the training rows, shaped like `y`. It is NaN
+            in a row with a masked entry.
+        scale_: The residuals' robust standard deviation: a number, or one per output.
+        outliers_: Which training rows have a residual beyond four times that, or up to eight
+            times with few rows to a column.
+        loss_: The loss that was minimised: `loss`, or the name of the default.
         certificate_: The distance from 0 to the subdifferential of the objective that was
             minimised, on scaled data. For an ensemble, that of its worst member.
         converged_: Whether the certificate holds.
@@ -56,6 +64,7 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
 
     #: The estimator's name in a model file.
     format_name: ClassVar[str]
+    _default_loss: ClassVar[str]
     #: How closely the model can follow noise-free targets, as a share of their scale.
     _resolution: ClassVar[float]
 
@@ -70,6 +79,8 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
     progress: bool
     random_state: Any
 
+    loss_: str | Loss
+    scale_: Any
     certificate_: Certificate | None
     target_names_: list[str] | None
     target_shape_: tuple[int, ...]
@@ -88,12 +99,29 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        """The predictions, shaped like `y`."""
+        """The predictions, shaped like `y`. Those for a row with a masked input are masked."""
         inputs: Any = X
-        if not self._is_plain(X):
-            check_is_fitted(self)
-            inputs = validate_data(self, X, reset=False, dtype=np.float64, order="C")
-        return self._outputs(inputs).reshape(len(inputs), *self.target_shape_)
+        if self._is_plain(X):
+            return self._outputs(inputs).reshape(len(inputs), *self.target_shape_)
+        check_is_fitted(self)
+        inputs, is_masked = unmask(X)
+        inputs = validate_data(self, inputs, reset=False, dtype=np.float64, order="C")
+        outputs = self._outputs(inputs).reshape(len(inputs), *self.target_shape_)
+        if is_masked is False:
+            return outputs
+        outputs[is_masked] = np.nan
+        return np.ma.masked_invalid(outputs)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The R² of the predictions, on the rows that have no masked entry."""
+        check_same_rows(X=X, y=y, sample_weight=sample_weight)
+        predictions, lacks_input = unmask(self.predict(X))
+        self._check_targets_order(y)
+        targets, lacks_target = unmask(y)
+        check_consistent_length(predictions, targets)
+        is_masked = np.zeros(len(predictions), dtype=bool) | lacks_input | lacks_target
+        weights = row_weights(sample_weight, is_masked)
+        return float(r2_score(targets, predictions, sample_weight=weights))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, for `nsopt.load_model`. The file is replaced atomically."""
@@ -128,11 +156,12 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
             check_number("beta", self.beta, 0, np.inf)
         elif self.beta not in STRATEGIES:
             raise ValueError(unknown_name("beta", self.beta, STRATEGIES) + " Or pass a number.")
-        check_number("tol", self.tol, 0, 1)
+        check_number("tol", self.tol, 0, 1, "()")
         check_count("max_iter", self.max_iter)
+        self.loss_ = self._default_loss if self.loss is None else self.loss
         trainer = partial(
             Trainer,
-            loss=make_loss("absolute" if self.loss is None else self.loss),
+            loss=make_loss(self.loss_),
             initializer=None if self.initializer is None else make_initializer(self.initializer),
             method=None if self.method is None else make_solver(self.method),
             tol=self.tol,
@@ -142,49 +171,80 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # 
             report=report,
         )
         is_warm = self.warm_start and hasattr(self, "target_shape_")
+        check_same_rows(X=X, y=y, sample_weight=sample_weight)
+        if is_warm:
+            self._check_targets_order(y)
         names = _names_of(y)
+        (X, lacks_input), (y, lacks_target) = unmask(X), unmask(y)
         inputs, y = validate_data(
-            self, X, y, reset=not is_warm, dtype=np.float64, order="C", multi_output=True
+            self,
+            X,
+            y,
+            reset=not is_warm,
+            skip_check_array=_are_plain(X, y),
+            dtype=np.float64,
+            order="C",
+            multi_output=True,
         )
         if is_warm and y.shape[1:] != self.target_shape_:
             raise ValueError(f"A warm start needs y shaped as before, not {y.shape}")
         targets = sample_matrix("y", y)
-        weights = sample_weights(
-            None if sample_weight is None else np.asarray(sample_weight), len(y)
-        )
+        is_masked = np.zeros(len(y), dtype=bool) | lacks_input | lacks_target
+        weights = row_weights(sample_weight, is_masked)
         weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # exact, and keeps sums finite
         self.target_names_, self.target_shape_ = names, y.shape[1:]
 
-        fit, scaling = self._train(Samples.of(inputs, targets, weights), trainer, is_warm)
+        samples = Samples.of(inputs, targets, weights)
+        fit, scaling = self._train(samples, trainer, is_warm)
         self._record(fit)
         residuals = self._outputs(inputs) - targets
+        residuals[is_masked] = np.nan
         self.residuals_ = residuals.reshape(y.shape)
-        self.outliers_ = flag_outliers(
-            residuals / scaling.scale, weights > 0, len(fit.results[0].x), self._resolution
-        )
+        assert fit.scale is not None
+        scale, least = fit.scale * scaling.scale, self._resolution * scaling.scale
+        self.scale_ = scale.reshape(self.target_shape_)[()]
+        # With few rows to a column the scale is uncertain, and tends to be too small.
+        doubt = 1 / (1 - min(share_of_rows(inputs.shape[1] + 1, samples.weights), 0.5))
+        self.outliers_ = flag_outliers(residuals, weights, doubt * scale, least)
 
     def _is_plain(self, X: Any) -> bool:
-        """Whether `X` needs none of scikit-learn's checks, which outlast a small prediction."""
         return (
-            type(X) is np.ndarray
-            and (X.dtype, X.shape[1:]) == (np.float64, (getattr(self, "n_features_in_", None),))
-            and X.flags.c_contiguous
+            _is_plain(X)
+            and X.shape[1:] == (getattr(self, "n_features_in_", None),)
             and not hasattr(self, "feature_names_in_")
-            and 0 < float(np.vdot(X, X)) < np.inf
         )
+
+    def _check_targets_order(self, y: Any) -> None:
+        names, known = _names_of(y), self.target_names_
+        if names and known and names != known and sorted(names) == sorted(known):
+            raise ValueError(f"The columns of y must be in the order of the fit: {known}")
 
     def _record(self, fit: Fit) -> None:
         worst = max(
             fit.results, key=lambda run: (not run.success, getattr(run.certificate, "error", 0))
         )
         self.certificate_, self.converged_ = worst.certificate, worst.success
-        self.objective_ = fit.results[0].fun
+        self.objective_ = fit.objective
         self.beta_, self.beta_scores_ = float(fit.beta), fit.scores
         self.n_iter_ = max(result.nit for result in fit.results)
         if not worst.success:
             advice = worst.message.replace("max_iterations", "max_iter")
             message = f"The fit ended before its certificate held. {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _is_plain(array: Any) -> bool:
+    """Whether an array needs none of scikit-learn's checks, which outlast a small job."""
+    return (
+        type(array) is np.ndarray
+        and array.dtype == np.float64
+        and array.flags.c_contiguous
+        and 0 < float(np.vdot(array, array)) < np.inf
+    )
+
+
+def _are_plain(X: Any, y: Any) -> bool:
+    return _is_plain(X) and _is_plain(y) and X.ndim == 2 and y.shape == X.shape[:1]
 
 
 def _names_of(y: Any) -> list[str] | None:

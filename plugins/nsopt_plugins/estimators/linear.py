@@ -6,21 +6,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
-from scipy.linalg.lapack import dpstrf
 
 from nsopt.initializer import Initializer
 from nsopt.loss import Loss
-from nsopt.sets.norms import row_norms
 from nsopt.solver import Solver
 from nsopt.validation import Array, finite_array
 from nsopt_plugins.estimators.base import RobustRegressor
-from nsopt_plugins.estimators.outliers import has_wild_input
 from nsopt_plugins.estimators.recipe import Fit, Recipe
+from nsopt_plugins.estimators.residual_scale import (
+    Rescaled,
+    has_thresholds,
+    residual_scale,
+    share_of_rows,
+)
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import Scaling, input_scaling, target_scaling
+from nsopt_plugins.estimators.span import Span
 from nsopt_plugins.estimators.training import Trainer
+from nsopt_plugins.estimators.weight_decay import Choice
 from nsopt_plugins.linear import LinearProblem
+from nsopt_plugins.losses import Absolute, Bisquare
 
 # With fewer rows the minimiser is often not unique. Merging makes the choice among minimisers
 # the same for weighted rows as for repeated ones.
@@ -28,15 +33,16 @@ _MERGED_ROWS = 10_000
 
 
 class RobustLinearRegressor(RobustRegressor):
-    """Linear regression with any loss, solved exactly: median and quantile regression, and more.
+    """Linear regression that neither wrong targets nor wrong inputs mislead, or with any loss.
 
     Args:
-        loss: A registered loss's name, or a loss. It sees residuals in units of the targets' scale,
-            and is minimised on all rows. The default is the absolute loss without wild inputs.
+        loss: A registered loss's name, or a loss, which is minimised on all rows. Its thresholds
+            are in units of `scale_`. The default is the MM-estimator, with the "bisquare" loss.
+            With no more than two rows per coefficient, it is the "absolute" loss.
         beta: The ridge penalty on the coefficients of the scaled inputs, or "auto" to
             cross-validate it.
         fit_intercept: Whether the model has an intercept, which is never penalised.
-        initializer: Picks the start. The default is the targets' median.
+        initializer: Picks the start. The MM-estimator searches for its own, in a warm start too.
 
     The other arguments are those of `RobustMLPRegressor`.
 
@@ -48,6 +54,7 @@ class RobustLinearRegressor(RobustRegressor):
     """
 
     format_name = "linear"
+    _default_loss = "bisquare"
     _resolution = 1e-6
 
     def __init__(
@@ -93,16 +100,53 @@ class RobustLinearRegressor(RobustRegressor):
             slopes = np.atleast_2d(self.coef_) * inputs.scale / targets.scale[:, None]
             biases = targets.apply(self._outputs(inputs.center[None])).T
             start = np.hstack([biases, slopes])[:, 1 - centred :].ravel()
-            recipe = Recipe(self.beta_ if isinstance(self.beta, str) else self.beta, points=[start])
+            beta = self.beta_ if isinstance(self.beta, str) else self.beta
+            recipe = Recipe(beta, earlier=Choice(beta, [start]))
         linear = trainer(partial(LinearProblem, intercept=centred))
-        fit_to = partial(_fit_in_span, recipe, linear, centred)
-        fit = _fit_without_levers(fit_to, linear, samples) if self.loss is None else fit_to(samples)
+        is_bisquare, outputs = type(linear.loss) is Bisquare, len(targets.scale)
+        span = Span.of(samples, centred, is_always_wanted=is_bisquare)
+        if is_bisquare and _has_enough_rows(span.rank, samples.weights):
+            from nsopt_plugins.estimators.mm import mm_fit  # loads numba
 
-        rows = fit.results[0].x.reshape(len(targets.scale), -1)
+            # The search makes use of the columns as given, so they are mixed only if they must be.
+            samples = span.reduce(samples) if span.is_thin else samples
+            fit = mm_fit(linear, samples, centred, span.rank, recipe.beta)
+            rows = np.array([run.x for run in fit.results])
+            rows = span.lift(rows if span.is_thin else span.project(rows))
+        else:
+            if self.loss is None:
+                self.loss_, linear = "absolute", replace(linear, loss=Absolute())
+            fit = self._fit_loss(span.reduce_start(recipe), linear, span.reduce(samples), centred)
+            rows = span.lift(fit.results[0].x.reshape(outputs, -1))
+
         slopes = rows[:, centred:] * targets.scale[:, None] / inputs.scale
         biases = targets.invert(centred * rows[:, 0]) - slopes @ inputs.center
         self._keep(slopes, biases)
         return fit, targets
+
+    def _fit_loss(self, recipe: Recipe, trainer: Trainer, samples: Samples, centred: bool) -> Fit:
+        """Minimise the loss on all rows. A fit with the absolute loss scales its thresholds."""
+        size = samples.inputs.shape[1] + centred
+        met = share_of_rows(size, samples.weights)
+
+        def scale_at(rows: Array) -> Array:
+            outputs = samples.inputs @ rows[:, centred:].T + centred * rows[:, 0]
+            return residual_scale(outputs - samples.targets, samples.weights, met)
+
+        outputs = samples.targets.shape[1]
+        if not has_thresholds(trainer.loss, outputs):
+            fit = recipe.fit(trainer, samples)
+            return replace(fit, scale=scale_at(fit.results[0].x.reshape(outputs, -1)))
+        from nsopt_plugins.estimators.mm import Regression  # loads numba
+
+        beta = 0.0 if isinstance(recipe.beta, str) else recipe.beta
+        regressions = Regression.each_output(samples, centred, size)
+        pilots = [each.near_absolute_fit(beta) for each in regressions]
+        scale = np.maximum(scale_at(np.array(pilots)), self._resolution)
+        if recipe.beta == beta and recipe.earlier is None and trainer.initializer is None:
+            recipe = replace(recipe, earlier=Choice(beta, [np.concatenate(pilots)]))
+        fit = recipe.fit(replace(trainer, loss=Rescaled(trainer.loss, scale)), samples)
+        return replace(fit, scale=scale)
 
     def _keep(self, slopes: Array, biases: Array) -> None:
         self.coef_: Array = slopes.reshape(*self.target_shape_, self.n_features_in_)
@@ -123,41 +167,8 @@ class RobustLinearRegressor(RobustRegressor):
         )
 
 
-def _fit_without_levers(
-    fit_to: Callable[[Samples], Fit], trainer: Trainer, samples: Samples
-) -> Fit:
-    """Leave out the rows with a wild input, unless they agree with the fit to the others.
-
-    Whatever the loss, one such row would force its column's coefficient to 0.
-    """
-    is_wild = has_wild_input(samples.inputs)
-    if not is_wild.any() or is_wild.mean() > 0.25:
-        return fit_to(samples)
-    fit = fit_to(samples[~is_wild])
-    wild = samples[is_wild]
-    misses = trainer.problem(wild, 0).residuals(fit.results[0].x)
-    is_wild[is_wild] = (np.abs(misses) > 10 * (1 + np.abs(wild.targets))).any(axis=1)
-    return fit if is_wild.sum() == len(wild) else fit_to(samples[~is_wild])
-
-
-def _fit_in_span(recipe: Recipe, trainer: Trainer, centred: bool, samples: Samples) -> Fit:
-    """With more columns than rows, the shortest best coefficients are a mix of the rows."""
-    inputs, outputs = samples.inputs, samples.targets.shape[1]
-    basis = _span(inputs, centred) if len(inputs) <= inputs.shape[1] else None
-    if basis is None or not basis.size:
-        return recipe.fit(trainer, samples)
-    lift = block_diag(np.eye(int(centred)), basis)
-    points = [(x.reshape(outputs, -1) @ lift).ravel() for x in recipe.points]
-    fit = replace(recipe, points=points).fit(trainer, replace(samples, inputs=inputs @ basis))
-    fit.results[0].x = (fit.results[0].x.reshape(outputs, -1) @ lift.T).ravel()
-    return fit
-
-
-def _span(rows: Array, centred: bool) -> Array:
-    """Orthonormal columns that span the rows or their differences, without what rounding adds."""
-    offsets = rows - centred * rows[row_norms(rows, np.inf).argmin()]
-    offsets /= np.maximum(row_norms(offsets, np.inf), 1)[:, None]  # lest a far row hide the rest
-    # A pivoted Cholesky factor takes a tenth of the time of a singular value decomposition.
-    products = offsets @ offsets.T
-    factor, pivots, rank, _ = dpstrf(products, tol=1e-12 * products.max(), lower=True)
-    return solve_triangular(factor[:rank, :rank], offsets[pivots[:rank] - 1], lower=True).T
+def _has_enough_rows(coefficients: int, weights: Array) -> bool:
+    """Whether no fit can meet half of the weight just by passing through the heaviest rows."""
+    if not 0 < 2 * coefficients < len(weights):
+        return False
+    return bool(2 * np.partition(weights, -coefficients)[-coefficients:].sum() < weights.sum())

@@ -1,6 +1,8 @@
 """Reads a saved model. The file holds only data: reading it runs none of its contents."""
 
 import json
+from codecs import BOM_UTF8
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -20,14 +22,24 @@ def load_model(path: str | PathLike[str]) -> RobustRegressor:
         raise ValueError(f"{path} is not an nsopt model, or is damaged: {error}") from error
     if not isinstance(document, dict) or document.get("format") != storage.FORMAT:
         raise ValueError(f"{path} is not an nsopt model")
-    if document.get("version") != storage.VERSION:
+    if document.get("version") not in (1, storage.VERSION):
         raise ValueError(
-            f"{path} has format version {document.get('version')!r}, but this nsopt reads version "
-            f"{storage.VERSION}. Upgrade nsopt."
+            f"{path} has format version {document.get('version')!r}, but this nsopt reads versions "
+            f"up to {storage.VERSION}. Upgrade nsopt."
         )
     try:
+        if document["version"] == 1:
+            storage.upgrade(document)
         estimator: RobustRegressor = storage.rebuild(_ESTIMATORS[document["estimator"]], document)
         estimator._restore(document["model"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The model {path} is damaged: {error!r}") from error
     return estimator
+
+
+def is_model(path: Path) -> bool:
+    """Whether the file says that it is a model, of whatever version."""
+    with path.open("rb") as file, suppress(ValueError, RecursionError):
+        if (start := file.read(1024)).lstrip(b" \t\r\n" + BOM_UTF8).startswith(b"{"):
+            return bool(json.loads(start + file.read()).get("format") == storage.FORMAT)
+    return False

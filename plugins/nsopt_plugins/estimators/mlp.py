@@ -14,8 +14,13 @@ from nsopt.regression import extended_columns
 from nsopt.solver import Solver
 from nsopt.validation import Array, check_count, finite_array, unknown_name
 from nsopt_plugins.estimators.base import RobustRegressor
-from nsopt_plugins.estimators.outliers import pull_in
 from nsopt_plugins.estimators.recipe import FAR, PILOT_ROWS, Fit, Recipe
+from nsopt_plugins.estimators.residual_scale import (
+    Rescaled,
+    has_thresholds,
+    residual_scale,
+    share_of_rows,
+)
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import (
     Scaling,
@@ -23,11 +28,14 @@ from nsopt_plugins.estimators.scaling import (
     min_max_scaling,
     target_scaling,
 )
+from nsopt_plugins.estimators.tails import Tails
 from nsopt_plugins.estimators.training import Trainer
+from nsopt_plugins.estimators.weight_decay import Choice
+from nsopt_plugins.losses import Absolute
 from nsopt_plugins.mlp import MLPProblem, Network
 
 _SCALINGS = ("robust", "min-max")
-_KNEE, _CEILING = 4.0, 8.0  # scaled inputs grow logarithmically from one to the other
+_MET = 1e-6  # target scales: a fit that comes this close to a row passes through it
 _BATCH = 2048  # rows predicted at once
 
 
@@ -37,7 +45,8 @@ class RobustMLPRegressor(RobustRegressor):
     Args:
         hidden_layer_sizes: The units in each hidden layer, or "auto" for one layer whose size
             the `ols-lattice` initializer chooses.
-        loss: A registered loss's name, or a loss. It sees residuals in units of the targets' scale.
+        loss: A registered loss's name, or a loss, which is minimised on all rows. Its thresholds
+            are in units of `scale_`. The default is "euclidean", after outliers are dropped.
         beta: The weight decay, or how to choose it: "auto" cross-validates, and "two-stage" and
             "diagnostic" are the strategies of the paper's sections 4.2 and 4.1.
         activation: "k-tanh", "tanh" or "relu".
@@ -47,7 +56,7 @@ class RobustMLPRegressor(RobustRegressor):
         starts: How many networks to train.
         ensemble: Whether to predict the median of the near-best ones, or keep only the best.
         drop_outliers: Whether to train again without the rows that a first fit misses by far.
-            It applies to losses that are robust and symmetric, so not to squares or quantiles.
+            By default that is done only if no loss is named. It needs a robust, symmetric loss.
         method: A solver or its name. The default is the structured solver wherever it applies.
         tol: The relative accuracy wanted of the objective.
         max_iter: The most iterations of each final run.
@@ -65,6 +74,7 @@ class RobustMLPRegressor(RobustRegressor):
     """
 
     format_name = "mlp"
+    _default_loss = "euclidean"
     _resolution = 1e-2
     _network: Network
 
@@ -72,7 +82,7 @@ class RobustMLPRegressor(RobustRegressor):
         self,
         hidden_layer_sizes: int | Sequence[int] | str = (10,),
         *,
-        loss: str | Loss = "euclidean",
+        loss: str | Loss | None = None,
         beta: float | str = "auto",
         activation: str = "k-tanh",
         square_units: bool = False,
@@ -80,7 +90,7 @@ class RobustMLPRegressor(RobustRegressor):
         initializer: str | Initializer = "random",
         starts: int = 5,
         ensemble: bool = True,
-        drop_outliers: bool = True,
+        drop_outliers: bool | None = None,
         method: str | Solver | None = None,
         tol: float = 1e-8,
         max_iter: int = 3000,
@@ -123,28 +133,48 @@ class RobustMLPRegressor(RobustRegressor):
         targets = self.target_scaling_.apply(samples.targets)
         samples = replace(samples, inputs=self._features(samples.inputs), targets=targets)
 
-        recipe = Recipe(self.beta, self.starts, self.ensemble, self.drop_outliers, is_convex=False)
+        drops = self.loss is None if self.drop_outliers is None else self.drop_outliers
+        recipe = Recipe(self.beta, self.starts, self.ensemble, drops, is_convex=False)
         network = self._architecture(samples, is_warm)
         if is_warm:
             if network != self._network:
                 raise ValueError(f"A warm start needs {self._network} again, not {network}")
             beta = self.beta_ if isinstance(self.beta, str) else self.beta
-            recipe = replace(recipe, beta=beta, points=list(map(network.pack, self.networks_)))
+            earlier = Choice(beta, list(map(network.pack, self.networks_)))
+            recipe = replace(recipe, beta=beta, earlier=earlier)
         model = partial(MLPProblem, hidden=network.sizes[1:-1], activation=self.activation)
-        fit = recipe.fit(trainer(model), samples)
+        fit = self._fit_loss(recipe, trainer(model), samples)
         self._network = network
         self.networks_: list[list[Array]] = [network.unpack(run.x) for run in fit.results]
         return fit, self.target_scaling_
+
+    def _fit_loss(self, recipe: Recipe, trainer: Trainer, samples: Samples) -> Fit:
+        """Minimise the loss. A fit with the absolute loss scales its thresholds."""
+        if not has_thresholds(trainer.loss, samples.targets.shape[1]):
+            fit = recipe.fit(trainer, samples)
+            if fit.scale is not None:
+                return fit
+            return replace(fit, scale=_training_scale(trainer, samples, fit.results[0].x))
+        if recipe.earlier is not None and self.scale_ is not None:
+            scale = np.ravel(self.scale_) / self.target_scaling_.scale
+        else:
+            rows = samples.pulled_in(FAR).shuffled(trainer.rng)
+            pilot, _ = recipe.scout(replace(trainer, loss=Absolute()), rows[:PILOT_ROWS])
+            recipe = replace(recipe, earlier=pilot)
+            seen = _training_scale(trainer, rows[:PILOT_ROWS], pilot.points[0])
+            scale = seen if pilot.scale is None else pilot.scale
+        scale = np.maximum(scale, self._resolution / 10)
+        fit = recipe.fit(replace(trainer, loss=Rescaled(trainer.loss, scale)), samples)
+        return replace(fit, scale=scale)
 
     def _architecture(self, samples: Samples, is_warm: bool) -> Network:
         hidden = self.hidden_layer_sizes
         if is_warm and isinstance(hidden, str):
             hidden = self.hidden_layer_sizes_
-        rows = samples[:: 1 + len(samples) // PILOT_ROWS]
-        options: dict[str, Any] = {"loss": self.loss, "activation": self.activation, "beta": 0.0}
-        targets = pull_in(rows.targets, FAR)
+        rows = samples[:: 1 + len(samples) // PILOT_ROWS].pulled_in(FAR)
+        options: dict[str, Any] = {"loss": self.loss_, "activation": self.activation, "beta": 0.0}
         return MLPProblem(
-            rows.inputs, targets, hidden=hidden, weights=rows.weights, **options
+            rows.inputs, rows.targets, hidden=hidden, weights=rows.weights, **options
         ).network
 
     def _fit_scalings(self, samples: Samples) -> None:
@@ -157,15 +187,13 @@ class RobustMLPRegressor(RobustRegressor):
         else:
             self.input_scaling_ = min_max_scaling(samples.inputs)
             self.target_scaling_ = min_max_scaling(samples.targets)
+        self._tails = Tails.fit(self.input_scaling_.apply(samples.inputs))
         self._has_squares = bool(self.square_units)
 
     def _features(self, inputs: Array) -> Array:
         """What the networks take in. A wild value is tamed, so that it cannot lever the fit."""
         scaled = self.input_scaling_.apply(inputs)
-        if (beyond := np.abs(scaled) > _KNEE).any():
-            tails = scaled[beyond]
-            tamed = np.minimum(_KNEE * (1 + np.log(np.abs(tails) / _KNEE)), _CEILING)
-            scaled[beyond] = np.copysign(tamed, tails)
+        self._tails.draw_in(scaled)
         return np.hstack([scaled, scaled**2]) if self._has_squares else scaled
 
     def _outputs(self, inputs: Array) -> Array:
@@ -181,6 +209,7 @@ class RobustMLPRegressor(RobustRegressor):
         return {
             "input_scaling": vars(self.input_scaling_),
             "target_scaling": vars(self.target_scaling_),
+            "tails": self._tails.knots,
             "square_units": self._has_squares,
             "activation": self._network.activation,
             "hidden_layer_sizes": self.hidden_layer_sizes_,
@@ -191,6 +220,7 @@ class RobustMLPRegressor(RobustRegressor):
         features, outputs = self.n_features_in_, prod(self.target_shape_)
         self.input_scaling_ = Scaling.read(model["input_scaling"], features)
         self.target_scaling_ = Scaling.read(model["target_scaling"], outputs)
+        self._tails = Tails.read(model["tails"], features)
         self._has_squares = bool(model["square_units"])
         sizes = (features * (1 + self._has_squares), *model["hidden_layer_sizes"], outputs)
         self._network = network = Network(sizes, model["activation"])
@@ -199,6 +229,14 @@ class RobustMLPRegressor(RobustRegressor):
             network.unpack(network.pack([finite_array("A layer", layer) for layer in layers]))
             for layers in model["networks"]
         ]
+
+
+def _training_scale(trainer: Trainer, samples: Samples, x: Array) -> Array:
+    """The residuals' scale where no rows were held out, without those that the fit may meet."""
+    residuals = trainer.residuals(samples, x)
+    met = np.average((np.abs(residuals) < _MET).mean(axis=1), weights=samples.weights)
+    allowed = min(share_of_rows(len(x) / residuals.shape[1], samples.weights), 0.3)
+    return residual_scale(residuals, samples.weights, max(float(met), allowed))
 
 
 def _median(members: list[Array]) -> Array:

@@ -6,41 +6,73 @@ from numpy.typing import NDArray
 from nsopt.loss import Loss
 from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
+from nsopt_plugins.estimators.residual_scale import residual_scale
 from nsopt_plugins.estimators.samples import Samples
-from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
+from nsopt_plugins.estimators.scaling import quantiles
 
 _CUTOFF = 4.0  # standard deviations of the noise
 _NEIGHBOURS, _MOST_NEIGHBOURS = 4, 20_000
 _LEAST_DROPPED = 0.5  # times the targets' scale or the prediction, whichever is larger
-_GAP = 20.0  # the ratio of a wild input to the next smaller one
+_IMBALANCE = 0.01  # the share of the weight that may go from one side alone
+_HUMP_WIDTHS = 2.0, 4.0, 16.0  # ratios of residuals
+_GAP = 4.0  # a ratio of successive residuals that sets apart however few rows
+_SIGNIFICANT = 2.5  # standard errors of a difference of counts
 
 
 def flag_outliers(
-    residuals: Array, counts: NDArray[np.bool_], parameters: int, least: float | Array
+    residuals: Array, weights: Array, scale: Array, least: float | Array
 ) -> NDArray[np.bool_]:
-    """The rows whose scaled residuals stand out from those of the rows that count.
-
-    A robust fit passes through up to as many rows as it has `parameters`, so the noise is
-    judged without the smallest residuals. No residual below `least` stands out.
-    """
-    outputs = residuals.shape[1]
-    sizes = row_norms(residuals - np.median(residuals[counts], axis=0), np.inf)
-    through = min(parameters / outputs / counts.sum(), 0.3)
-    noise = MAD_TO_DEVIATION * np.quantile(sizes[counts], (1 + through) / 2, method="lower")
-    is_outlier: NDArray[np.bool_] = sizes > np.maximum(_CUTOFF * noise, least)
+    """The rows with a residual far from its output's median. None below `least` stands out."""
+    counts = slice(None) if weights.all() else weights > 0
+    sizes = np.abs(residuals - quantiles(residuals[counts].T, weights[counts], 0.5))
+    cutoff = np.sqrt(_CUTOFF**2 + 2 * np.log(len(scale)))  # as rare for any number of outputs
+    is_outlier: NDArray[np.bool_] = np.any(sizes > np.maximum(cutoff * scale, least), axis=1)
     return is_outlier
 
 
 def rows_to_drop(samples: Samples, residuals: Array) -> NDArray[np.bool_]:
     """The outliers of a first fit, but for those whose miss may be the model's own fault."""
     reach = np.maximum(row_norms(samples.targets + residuals, np.inf), 1)
-    suspects = flag_outliers(residuals, samples.weights > 0, 0, _LEAST_DROPPED * reach)
+    scale = residual_scale(residuals, samples.weights)
+    suspects = flag_outliers(residuals, samples.weights, scale, _LEAST_DROPPED * reach[:, None])
     kept = np.ones(len(samples), dtype=bool)
     # A row that only dropped rows vouched for would be left alone, for a network to bend to.
     for _ in range(2):
         if (left := suspects & kept).any():
             kept[left] = _echoed_by_neighbours(samples.inputs[kept], residuals[kept], left[kept])
     return ~kept
+
+
+def without_skew(far: NDArray[np.bool_], residuals: Array, weights: Array) -> NDArray[np.bool_]:
+    """Those of the far rows that can go without moving the median of skewed noise.
+
+    As much weight may go from above the fit as from below, the farthest rows first. What is
+    left on the heavier side stays, unless it stands apart from the tail that leads up to it.
+    """
+    dropped, owners = np.zeros_like(far), np.abs(residuals).argmax(axis=1)
+    for output, column in enumerate(residuals.T):
+        sides = [np.flatnonzero(far & (owners == output) & (sign * column > 0)) for sign in (1, -1)]
+        allowed = min(weights[rows].sum() for rows in sides) + _IMBALANCE * weights.sum()
+        for sign, rows in zip((1, -1), sides, strict=True):
+            rows = rows[np.argsort(-sign * column[rows])]
+            is_matched = weights[rows].cumsum() - weights[rows] < allowed
+            sizes = sign * column[rows]
+            dropped[rows] = is_matched | (sizes >= _foot_of_hump(sizes, np.sort(sign * column)))
+    return dropped
+
+
+def _foot_of_hump(candidates: Array, misses: Array) -> float:
+    """The least candidate with clearly more of the sorted misses just above it than just below.
+
+    On a logarithmic axis the tail of any usual distribution thins out, however heavy it is.
+    """
+    ratios, at = np.array(_HUMP_WIDTHS)[:, None], misses.searchsorted(candidates)
+    with np.errstate(over="ignore"):
+        above = misses.searchsorted(candidates * ratios) - at
+    below = at - misses.searchsorted(candidates / ratios)
+    is_foot = (above - below > _SIGNIFICANT * np.sqrt(above + below)).any(axis=0)
+    is_foot |= at == misses.searchsorted(candidates / _GAP)
+    return float(candidates[is_foot].min(initial=np.inf))
 
 
 def _echoed_by_neighbours(
@@ -62,28 +94,10 @@ def _echoed_by_neighbours(
     return is_echoed
 
 
-def has_wild_input(inputs: Array) -> NDArray[np.bool_]:
-    """The rows with a scaled input that a wide gap parts from the rest of its column."""
-    is_wild = np.zeros(len(inputs), dtype=bool)
-    if max(inputs.max(), -inputs.min()) < _GAP:
-        return is_wild
-    for sizes in np.abs(inputs.T):
-        ladder = np.append(1.0, np.sort(sizes[sizes > 1]))
-        above_gaps = ladder[1:][ladder[1:] > _GAP * ladder[:-1]]
-        is_wild |= sizes >= above_gaps.min(initial=np.inf)
-    return is_wild
-
-
 def is_robust_and_symmetric(loss: Loss, outputs: int) -> bool:
     """Whether the loss aims at the bulk's centre, so that dropping outliers keeps its aim."""
     far, farther, opposite = loss.subgradient(np.outer([1e3, 2e3, -1e3], np.ones(outputs)))
     return bool(np.allclose(far, -opposite) and (farther <= 1.01 * far).all())
-
-
-def pull_in(targets: Array, bound: float) -> Array:
-    """Move the targets that lie beyond the bound straight towards 0, until they lie on it."""
-    sizes = row_norms(targets, np.inf)[:, None]
-    return np.where(sizes > bound, targets / np.maximum(sizes, bound) * bound, targets)
 
 
 def pull_is_harmless(loss: Loss, outputs: Array, targets: Array, pulled: Array) -> bool:

@@ -1,6 +1,6 @@
 """From scaled data to fitted models: choose β, drop outliers, choose again, and fit exactly."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
 from nsopt_plugins.estimators.outliers import (
     is_robust_and_symmetric,
-    pull_in,
     pull_is_harmless,
     rows_to_drop,
+    without_skew,
 )
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.training import Trainer
@@ -27,11 +27,19 @@ _SCOUTS = 5
 
 @dataclass(frozen=True)
 class Fit:
-    """The exact fits, best first, their weight decay, and the scores of those tried."""
+    """What training found, on scaled data.
+
+    Attributes:
+        results: The exact fits: an ensemble's with the best first, or one for each output.
+        scores: The score of each weight decay that was tried.
+        scale: Each output's residual scale.
+    """
 
     results: list[Result]
+    objective: float
     beta: float
     scores: dict[float, float]
+    scale: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Recipe:
     """The options that shape a fit. The defaults suit a convex model, which needs one start.
 
     Attributes:
-        points: Earlier fits to go on from, in place of new starts.
+        earlier: Fits to go on from, in place of new starts.
     """
 
     beta: float | str
@@ -47,7 +55,7 @@ class Recipe:
     ensemble: bool = False
     drop_outliers: bool = False
     is_convex: bool = True
-    points: list[Array] = field(default_factory=list)
+    earlier: Choice | None = None
 
     def fit(self, trainer: Trainer, samples: Samples) -> Fit:
         """Fit with far targets pulled in to a bound, which widens until that makes no difference.
@@ -56,29 +64,37 @@ class Recipe:
         """
         bound = FAR if self.is_convex else _first_bound(trainer, samples)
         while True:
-            pulled = replace(samples, targets=pull_in(samples.targets, bound))
             if not self.is_convex or isinstance(self.beta, str):
-                pulled = pulled.merged().shuffled(trainer.rng)
-            fit = self._fit(trainer, pulled)
+                samples = samples.merged().shuffled(trainer.rng, bound)
+            fit = self._fit(trainer, samples.pulled_in(bound), samples.targets)
             if _bound_holds(trainer, samples, bound, fit.results[0].x):
                 return fit
             bound = max(FAR, bound**2)
 
-    def _fit(self, trainer: Trainer, samples: Samples) -> Fit:
+    def scout(self, trainer: Trainer, samples: Samples) -> tuple[Choice, Array]:
+        """Rough fits to shuffled rows, and their median's residuals."""
+        scouts = replace(self, starts=self._scouts)
+        choice = scouts._choose(trainer, samples[:PILOT_ROWS], self.earlier)
+        problem = trainer.problem(samples, choice.beta)
+        return choice, np.median([problem.residuals(x) for x in choice.points], axis=0)
+
+    @property
+    def _scouts(self) -> int:
+        """A few starts are enough to tell the outliers and the scale."""
+        return min(self.starts, _SCOUTS) if isinstance(self.beta, str) else self.starts
+
+    def _fit(self, trainer: Trainer, samples: Samples, true_targets: Array) -> Fit:
+        earlier = self.earlier
         if self.is_convex and not isinstance(self.beta, str):
-            points = self.points or trainer.starts(samples, self.beta, 1)
-            return Fit(trainer.exact([(samples, points[0])], self.beta), self.beta, {})
-        earlier = Choice(0.0, self.points) if self.points else None
+            points = earlier.points if earlier else trainer.starts(samples, self.beta, 1)
+            results = trainer.exact([(samples, points[0])], self.beta)
+            return Fit(results, results[0].fun, self.beta, {})
         if self.drop_outliers and is_robust_and_symmetric(trainer.loss, samples.targets.shape[1]):
-            # A few starts are enough to tell the outliers.
-            scout = self
-            if isinstance(self.beta, str):
-                scout = replace(self, starts=min(self.starts, _SCOUTS))
-            earlier = scout._choose(trainer, samples[:PILOT_ROWS], earlier)
-            problem = trainer.problem(samples, earlier.beta)
-            residuals = np.median([problem.residuals(x) for x in earlier.points], axis=0)
-            dropped = rows_to_drop(samples, residuals)
-            if scout.starts == self.starts and not dropped.any():
+            earlier, residuals = self.scout(trainer, samples)
+            # The pulled-in targets pile up on the bound, which hides the shape of their tail.
+            misses = residuals + (samples.targets - true_targets)
+            dropped = without_skew(rows_to_drop(samples, residuals), misses, samples.weights)
+            if self._scouts == self.starts and not dropped.any():
                 return self._finish(trainer, samples, earlier)
             samples = samples[~dropped]
         return self._finish(trainer, samples, self._choose(trainer, samples[:PILOT_ROWS], earlier))
@@ -105,7 +121,8 @@ class Recipe:
             beta *= len(pilot) / len(samples)
         jobs = [(samples, fit.x) for fit in self._near_best(trainer, pilot, fits)[:most]]
         fits = self._near_best(trainer, samples, trainer.exact(jobs, beta))
-        return Fit([fit for fit in fits if fit.success] or fits, beta, choice.scores)
+        fits = [fit for fit in fits if fit.success] or fits
+        return Fit(fits, fits[0].fun, beta, choice.scores, choice.scale)
 
     def _near_best(self, trainer: Trainer, samples: Samples, fits: list[Result]) -> list[Result]:
         """The fits with about the least objective, best first.
@@ -129,8 +146,7 @@ def _first_bound(trainer: Trainer, samples: Samples) -> float:
     bound = 5.0
     if np.abs(samples.targets).max() <= bound:
         return bound
-    pilot = replace(samples, targets=pull_in(samples.targets, bound)).merged()
-    pilot = pilot.shuffled(trainer.rng)[:PILOT_ROWS]
+    pilot = samples.pulled_in(bound).shuffled(trainer.rng)[:PILOT_ROWS]
     quick = fix(trainer, pilot, 1, 3 / len(pilot)).points[0]
     return bound if _bound_holds(trainer, samples, bound, quick) else FAR
 
@@ -140,4 +156,4 @@ def _bound_holds(trainer: Trainer, samples: Samples, bound: float, x: Array) -> 
     if not len(far):
         return True
     outputs = trainer.problem(far, 0).outputs(x, far.inputs)
-    return pull_is_harmless(trainer.loss, outputs, far.targets, pull_in(far.targets, bound))
+    return pull_is_harmless(trainer.loss, outputs, far.targets, far.pulled_in(bound).targets)

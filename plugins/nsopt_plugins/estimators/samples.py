@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nsopt.sets.norms import row_norms
 from nsopt.validation import Array
 
 
@@ -33,9 +34,18 @@ class Samples:
             self.inputs[rows], self.targets[rows], self.weights[rows], self.numbers[rows]
         )
 
-    def shuffled(self, rng: np.random.Generator) -> Samples:
-        rows = rng.permutation(len(self))
+    def shuffled(self, rng: np.random.Generator, bound: float = np.inf) -> Samples:
+        """In an order that depends neither on the rows' own nor on targets beyond the bound."""
+        order = np.argsort(self.pulled_in(bound)._keys(), stable=True)
+        rows = order[rng.permutation(len(self))]
         return Samples.of(self.inputs[rows], self.targets[rows], self.weights[rows])
+
+    def pulled_in(self, bound: float) -> Samples:
+        """With the targets that lie beyond the bound moved straight towards 0, until on it."""
+        sizes = row_norms(self.targets, np.inf)
+        targets, is_far = self.targets.copy(), sizes > bound
+        targets[is_far] = targets[is_far] / sizes[is_far, None] * bound
+        return replace(self, targets=targets)
 
     def may_repeat(self) -> bool:
         """False if some column tells all rows apart, which is far quicker to see than `merged`."""
@@ -45,8 +55,10 @@ class Samples:
 
     def merged(self) -> Samples:
         """Equal rows as one with their total weight, so that no copy leaks into another fold."""
-        table = np.ascontiguousarray(np.hstack([self.inputs, self.targets]))
-        keys = table.view(np.dtype((np.void, table[0].nbytes))).ravel()
-        _, rows, groups = np.unique(keys, return_index=True, return_inverse=True)
+        _, rows, groups = np.unique(self._keys(), return_index=True, return_inverse=True)
         weights = np.bincount(groups, self.weights).astype(float)
         return Samples.of(self.inputs[rows], self.targets[rows], weights)
+
+    def _keys(self) -> NDArray[np.void]:
+        table = np.ascontiguousarray(np.hstack([self.inputs, self.targets]))
+        return table.view(np.dtype((np.void, table[0].nbytes))).ravel()

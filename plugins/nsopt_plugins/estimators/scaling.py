@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def _deviations(values: Array, weights: Array, centred: bool) -> tuple[Array, Ar
     """From evenly spaced samples: the centres, a row of deviations per column, and the weights."""
     rows = slice(None, None, 1 + len(values) // _MOST_ROWS)
     columns, weights = extended_columns(values[rows])[1:], weights[rows]
-    center = _medians(columns, weights) if centred else np.zeros(len(columns))
+    center = quantiles(columns, weights, 0.5) if centred else np.zeros(len(columns))
     columns -= center[:, None]
     return center, np.abs(columns, out=columns), weights
 
@@ -78,19 +79,21 @@ def _spreads(deviations: Array, weights: Array) -> Array:
     """Each row's median among the deviations that are not zero, so that ties do no harm."""
     zeros = (deviations == 0).sum(axis=1)
     is_telling = len(weights) - zeros > 1  # a lone deviation may be anything
-    return np.where(is_telling, _medians(deviations, weights, zeros * is_telling), 1.0)
+    return np.where(is_telling, quantiles(deviations, weights, 0.5, zeros * is_telling), 1.0)
 
 
-def _medians(rows: Array, weights: Array, skips: NDArray[np.intp] | int = 0) -> Array:
-    """Each row's lower weighted median, without its `skips` smallest entries."""
-    medians = np.empty(len(rows))
+def quantiles(
+    rows: Array, weights: Array, level: float, skips: NDArray[np.intp] | int = 0
+) -> Array:
+    """Each row's lower weighted quantile, without its `skips` smallest entries."""
+    found = np.empty(len(rows))
     is_even = (weights == weights[0]).all()
     for index, (row, skip) in enumerate(zip(rows, np.broadcast_to(skips, len(rows)), strict=True)):
         if is_even:
-            rank = (len(row) + skip - 1) // 2
-            medians[index] = np.partition(row, rank)[rank]
+            rank = skip + ceil(level * (len(row) - skip)) - 1
+            found[index] = np.partition(row, rank)[rank]
         else:
             order = row.argsort()[skip:]
             totals = weights[order].cumsum()
-            medians[index] = row[order[totals.searchsorted(totals[-1] / 2)]]
-    return medians
+            found[index] = row[order[totals.searchsorted(level * totals[-1])]]
+    return found

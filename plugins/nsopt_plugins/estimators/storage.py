@@ -2,22 +2,19 @@
 
 import json
 import os
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from nsopt.files import replace_file
-from nsopt.registry import available, catalogue, make_initializer, make_loss, make_solver
+from nsopt.registry import available, catalogue
 from nsopt.result import Certificate
+from nsopt.validation import finite_array
+from nsopt_plugins.estimators.parameters import PLUGIN_PARAMETERS, options_of
 
-FORMAT, VERSION = "nsopt-model", 1
-_PLUGIN_PARAMETERS: dict[str, tuple[str, Any]] = {
-    "loss": ("losses", make_loss),
-    "initializer": ("initializers", make_initializer),
-    "method": ("solvers", make_solver),
-}
+FORMAT, VERSION = "nsopt-model", 2
 _SUMMARY = ("beta", "objective", "converged", "n_iter")
 
 
@@ -28,12 +25,13 @@ def describe(estimator: Any) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "estimator": estimator.format_name,
-        "parameters": {name: _encode(value) for name, value in estimator.get_params().items()},
+        "parameters": {name: encode(value) for name, value in estimator.get_params(False).items()},
         "feature_count": estimator.n_features_in_,
         "feature_names": getattr(estimator, "feature_names_in_", None),
         "target_shape": estimator.target_shape_,
         "target_names": estimator.target_names_,
-        "fit": {name: getattr(estimator, f"{name}_") for name in _SUMMARY},
+        "fit": {name: getattr(estimator, f"{name}_") for name in _SUMMARY}
+        | {"loss": encode(estimator.loss_), "scale": estimator.scale_},
         "certificate": certificate and vars(certificate),
     }
 
@@ -49,8 +47,19 @@ def rebuild(kind: Any, document: dict[str, Any]) -> Any:
     estimator.target_names_ = _names(document, "target_names", prod(estimator.target_shape_))
     for name in _SUMMARY:
         setattr(estimator, f"{name}_", document["fit"][name])
+    estimator.loss_, scale = _decode("loss", document["fit"]["loss"]), document["fit"]["scale"]
+    shape = estimator.target_shape_
+    estimator.scale_ = None if scale is None else finite_array("scale", scale, shape)[()]
     estimator.certificate_ = document["certificate"] and Certificate(**document["certificate"])
     return estimator
+
+
+def upgrade(document: dict[str, Any]) -> None:
+    """Bring a document of version 1 to the present version, with the same predictions."""
+    document["fit"] |= {"loss": document["parameters"].get("loss"), "scale": None}
+    if document["estimator"] == "mlp":
+        columns = len(document["model"]["input_scaling"]["center"])
+        document["model"]["tails"] = [[[-8, -4, 4, 8]] * 2] * columns
 
 
 def write(path: str | os.PathLike[str], document: dict[str, Any]) -> None:
@@ -66,12 +75,12 @@ def _names(document: dict[str, Any], key: str, count: int) -> list[str] | None:
     return names
 
 
-def _encode(value: Any) -> Any:
+def encode(value: Any) -> Any:
     """A plugin's object as its name and options. What has no such form is kept as its repr."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_encode(item) for item in value]
+        return [encode(item) for item in value]
     if isinstance(value, float) and np.isinf(value):
         return {"float": str(value)}
     if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -81,7 +90,7 @@ def _encode(value: Any) -> Any:
     names = [entry.name for entry in catalogue().entries if entry.factory is type(value)]
     if not names or not is_dataclass(value):
         return repr(value)
-    options = {each.name: _encode(getattr(value, each.name)) for each in fields(value) if each.init}
+    options = {name: encode(option) for name, option in options_of(value).items()}
     return {"name": names[0], "options": options}
 
 
@@ -92,7 +101,7 @@ def _decode(parameter: str, value: Any) -> Any:
         return value
     if "float" in value:
         return float(value["float"])
-    kind, make = _PLUGIN_PARAMETERS[parameter]
+    kind, make = PLUGIN_PARAMETERS[parameter]
     if value["name"] not in available(kind):
         return value["name"]  # predictions need no plugin, and a new fit will name the missing one
     return make(

@@ -1,7 +1,7 @@
 """Runs batches of fits of one kind of model, through joblib."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from nsopt.loss import Loss
 from nsopt.multistart import solve
 from nsopt.registry import make_initializer
 from nsopt.regression import RegressionProblem
-from nsopt.result import Result
+from nsopt.result import Result, Status
 from nsopt.solver import Solver
 from nsopt.solvers.methods import BFGS
 from nsopt.solvers.structured import Newton
@@ -52,8 +52,11 @@ class Trainer:
             samples.inputs, samples.targets, loss=self.loss, beta=beta, weights=samples.weights
         )
 
+    def residuals(self, samples: Samples, x: Array) -> Array:
+        return self.problem(samples, 0.0).residuals(x)
+
     def losses(self, samples: Samples, x: Array) -> Array:
-        return self.loss.value(self.problem(samples, 0.0).residuals(x))
+        return self.loss.value(self.residuals(samples, x))
 
     def starts(self, samples: Samples, beta: float, count: int) -> list[Array]:
         if self.initializer is None and (x0 := self.problem(samples[:1], beta).x0) is not None:
@@ -79,15 +82,35 @@ class Trainer:
         method = self.method or (Newton(warm_up=0) if would_warm_up else None)
         return self._run(jobs, beta, method, self.max_iterations)
 
+    def confirm(self, job: Job, beta: float, steps: int) -> Result:
+        """The result for a point that took `steps` to find, after an exact fit if it needs one."""
+        problem, x = self.problem(job[0], beta), job[1]
+        certificate = problem.certify(x, np.zeros_like(x), self.tol)
+        if steps >= self.max_iterations:
+            status = Status.MAX_ITERATIONS
+        elif certificate and certificate.holds and self.method is None:
+            status = Status.CONVERGED
+        else:
+            [result] = replace(self, max_iterations=self.max_iterations - steps).exact([job], beta)
+            result.nit += steps
+            return result
+        value = problem.oracle(x)[0]
+        self.report(f"beta {beta:.2g}, objective {value:.6g}")
+        verdict = {"success": status is Status.CONVERGED, "message": status.message}
+        return Result(x=x, fun=value, nit=steps, certificate=certificate, **verdict)
+
     def _run(
         self, jobs: Sequence[Job], beta: float, method: Solver | None, iterations: int
     ) -> list[Result]:
         options = {"method": method, "tol": self.tol, "max_iterations": iterations}
-        calls = (delayed(_solve)(self.problem(samples, beta), x, options) for samples, x in jobs)
-        results, workers = [], self.n_jobs if len(jobs) > 1 else 1
-        # Without `max_nbytes`, large arrays would arrive read-only and be compiled for anew.
-        for result in Parallel(workers, return_as="generator", max_nbytes=None)(calls):
-            results.append(result)
+        calls = [(self.problem(samples, beta), x, options) for samples, x in jobs]
+        results: list[Result]
+        if len(calls) == 1:
+            results = [_solve(*calls[0])]
+        else:
+            # Without `max_nbytes`, large arrays would arrive read-only and be compiled for anew.
+            results = Parallel(self.n_jobs, max_nbytes=None)(delayed(_solve)(*c) for c in calls)
+        for result in results:
             self.report(f"beta {beta:.2g}, objective {result.fun:.6g}")
         return results
 

@@ -10,27 +10,33 @@ from itertools import cycle
 import numpy as np
 
 from nsopt.validation import Array
+from nsopt_plugins.estimators.residual_scale import residual_scale
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION
 from nsopt_plugins.estimators.training import Trainer
 
-_STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
+STRENGTHS = 10 ** np.arange(2.5, -3.6, -0.5)
 _RUGGED = 0.5  # below this strength a network is far from linear, and has many minima
 _SAFE = 1.5  # below this strength a network can afford to bend to a single row
 _PATIENCE = 2
 _TIE = 0.007  # as a share of the typical loss
 _NEGLIGIBLE = 3e-4  # target scales
-_FOLDS = 5
+FOLDS = 5
 _SCATTER = 0.1
 
 
 @dataclass
 class Choice:
-    """A weight decay, some rough fits with it, and the score of every β that was tried."""
+    """A weight decay, some rough fits with it, and the score of every β that was tried.
+
+    Attributes:
+        scale: That of the residuals on rows that the fits have not seen, if there were any.
+    """
 
     beta: float
     points: list[Array]
     scores: dict[float, float] = field(default_factory=dict)
+    scale: Array | None = None
 
 
 def cross_validate(
@@ -40,12 +46,12 @@ def cross_validate(
 
     Starts beyond one per fold challenge that fit afresh at every small β.
     """
-    folds = [samples.numbers % _FOLDS == fold for fold in np.unique(samples.numbers % _FOLDS)]
+    folds = [samples.numbers % FOLDS == fold for fold in np.unique(samples.numbers % FOLDS)]
     if len(folds) < 2:
         return fix(trainer, samples, starts, 1 / len(samples))
     parts, tests = [samples[~held] for held in folds], [samples[held] for held in folds]
-    betas, walk = _STRENGTHS / len(samples), _Walk(trainer, samples.targets.shape[1])
-    rivals = max(starts // _FOLDS - 1, 0)
+    betas, walk = STRENGTHS / len(samples), _Walk(trainer, samples.targets.shape[1])
+    rivals = max(starts // FOLDS - 1, 0)
     if earlier is None:
         points = [trainer.starts(part, betas[0], 1)[0] for part in parts]
     else:
@@ -61,7 +67,10 @@ def cross_validate(
         walk.add(beta, points, list(zip(tests, points, strict=True)))
         if walk.has_passed_best() and (is_rugged or (earlier and not rivals)):
             break
-    return walk.best(safe=_SAFE / len(samples))
+    choice = walk.best(safe=_SAFE / len(samples))
+    unseen = [trainer.residuals(*each) for each in zip(tests, choice.points, strict=True)]
+    choice.scale = residual_scale(np.vstack(unseen), np.hstack([test.weights for test in tests]))
+    return choice
 
 
 def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choice | None) -> Choice:
@@ -69,7 +78,7 @@ def split_in_two(trainer: Trainer, samples: Samples, starts: int, earlier: Choic
     if len(samples) < 2:
         return fix(trainer, samples, starts, 1.0)
     part, test, walk = samples[::2], samples[1::2], _Walk(trainer, samples.targets.shape[1])
-    for beta in _STRENGTHS / len(samples):
+    for beta in STRENGTHS / len(samples):
         points = fix(trainer, part, starts, beta).points
         best = min(points, key=lambda x: test.weights @ trainer.losses(test, x))
         walk.add(beta, points, [(test, best)])
@@ -90,7 +99,7 @@ def watch_penalty(
     scores: dict[float, float] = {}
     is_penalised = trainer.problem(samples[:1], 1.0).decay
     steady, unsteady = None, 0
-    for beta in _STRENGTHS / len(samples):
+    for beta in STRENGTHS / len(samples):
         choice = fix(trainer, samples, max(starts, 5), beta)
         sizes = [is_penalised @ x**2 for x in choice.points]
         middle = float(np.median(sizes))

@@ -105,7 +105,8 @@ def test_a_far_input_that_fits_is_kept():
     X, y = data()
     X[0, 1] = y[0] = 1e4
     expected = QuantileRegressor(alpha=0).fit(X, y).coef_
-    assert_allclose(RobustLinearRegressor().fit(X, y).coef_, expected, rtol=1e-7)
+    assert_allclose(RobustLinearRegressor(loss="absolute").fit(X, y).coef_, expected, rtol=1e-7)
+    assert RobustLinearRegressor().fit(X, y).coef_[1] == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize(

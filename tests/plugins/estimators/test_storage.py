@@ -27,6 +27,8 @@ def test_round_trip(model, y, tmp_path):
     assert_array_equal(loaded.predict(100 * X), model.predict(100 * X), strict=True)
     assert loaded.get_params() == model.get_params()
     assert (loaded.target_names_, loaded.certificate_) == (model.target_names_, model.certificate_)
+    assert loaded.loss_ == model.loss_
+    assert_array_equal(loaded.scale_, model.scale_, strict=True)
     with pytest.raises(ValueError, match="feature names"):
         loaded.predict(X[["b", "größe"]])
 
@@ -38,6 +40,31 @@ def test_version_1_files_mean_what_the_format_says():
     z = np.array([0, 0.5, 4 * (1 + np.log(10 / 4))])
     outputs = 0.25 + np.tanh(0.5 + z) - 2 * np.tanh(2 * (0.125 * z**2 - z))
     assert_allclose(nsopt.load_model(HERE / "mlp-v1.json").predict(frame), 10 + 3 * outputs)
+
+
+@pytest.mark.parametrize("kind", ["linear", "mlp"])
+def test_models_of_the_first_release_predict_as_they_did(kind, tmp_path):
+    recorded = json.loads((HERE / "saved-by-0.1.0-predictions.json").read_text())
+    model = nsopt.load_model(HERE / f"saved-by-0.1.0-{kind}.json")
+    predictions = model.predict(recorded["inputs"])
+    assert_allclose(predictions, recorded[kind], rtol=1e-12)
+    assert (model.loss_, model.scale_) == (model.loss, None)
+    model.save(tmp_path / "model")
+    assert_array_equal(
+        nsopt.load_model(tmp_path / "model").predict(recorded["inputs"]), predictions
+    )
+
+
+def test_far_inputs_keep_their_places(tmp_path):
+    wide = X**9
+    model = nsopt.RobustMLPRegressor(2, beta=0.01, starts=1, random_state=0).fit(wide, Y)
+    model.save(path := tmp_path / "model")
+    assert_array_equal(nsopt.load_model(path).predict(wide), model.predict(wide))
+    document = json.loads(path.read_text())
+    document["model"]["tails"][0][0].reverse()
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=r"damaged.*tails"):
+        nsopt.load_model(path)
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path):
@@ -66,7 +93,7 @@ def test_a_model_predicts_without_the_plugin_that_trained_it(tmp_path):
     [
         ("{", "", "not an nsopt model"),
         ("nsopt-model", "other", "not an nsopt model"),
-        ('"version": 1', '"version": 2', "version 2"),
+        ('"version": 1', '"version": 3', "version 3"),
         ('["y"]', '["y", "z"]', "damaged.*target_names"),
         ('["a"]', "[1]", "damaged.*feature_names"),
         ("0.125", "NaN", "damaged.*NaN"),
