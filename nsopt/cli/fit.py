@@ -71,6 +71,7 @@ def fit(
     from nsopt.cli.tables import read_table
 
     check_output(output, file)
+    _check_replaceable(output)
     check_plot(plot, file, output)
     parameters = given(
         hidden_layer_sizes=None if hidden is None else parse_value(hidden),
@@ -111,6 +112,8 @@ def fit(
         ),
         "outlier_rows": data.rows[estimator.outliers_].tolist(),
         "skipped_rows": data.skipped,
+        "loss": _loss_name(estimator.loss_),
+        "scale": dict(zip(targets, np.ravel(estimator.scale_).tolist(), strict=True)),
         "beta": estimator.beta_,
     }
     terminal.print_report(report | _coefficients(estimator), as_json)
@@ -129,11 +132,22 @@ def _estimator(model: Model, parameters: dict[str, Any]) -> Any:
     from nsopt.validation import unknown_name
 
     estimator = nsopt.RobustMLPRegressor() if model is Model.MLP else nsopt.RobustLinearRegressor()
-    for name in parameters.keys() - estimator.get_params():
+    for name in {key.partition("__")[0] for key in parameters} - estimator.get_params().keys():
         raise ValueError(
             unknown_name(f"parameter of --model {model}:", name, estimator.get_params())
         )
     return estimator.set_params(**parameters)
+
+
+def _check_replaceable(output: Path) -> None:
+    """Any other file may be the user's data, even the input if that comes through a pipe."""
+    if output.is_file() and output.stat().st_size:
+        from nsopt_plugins.estimators.loading import is_model
+
+        if not is_model(output):
+            raise ValueError(
+                f"{output} exists and is not an nsopt model. Choose another name, or delete it."
+            )
 
 
 def _unused_name(output: Path) -> Path:
@@ -141,6 +155,17 @@ def _unused_name(output: Path) -> Path:
     while output.exists():
         output = output.with_stem(f"{output.stem}.unconverged")
     return output
+
+
+def _loss_name(loss: Any) -> str:
+    """The loss as --loss takes it."""
+    from nsopt_plugins.estimators.storage import encode
+
+    found = encode(loss)
+    if isinstance(found, str):
+        return found
+    options = ",".join(f"{name}={getattr(loss, name)}" for name in found["options"])
+    return f"{found['name']}:{options}".removesuffix(":")
 
 
 def _coefficients(estimator: Any) -> dict[str, Any]:
