@@ -14,7 +14,8 @@ from scipy.optimize import least_squares
 from sklearn.linear_model import HuberRegressor, LinearRegression, QuantileRegressor, Ridge, RidgeCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPRegressor
-from statsmodels.api import QuantReg, add_constant
+from statsmodels.api import RLM, QuantReg, add_constant
+from statsmodels.robust.norms import TukeyBiweight
 
 import nsopt
 from benchmarks.regression.synthetic import table
@@ -31,7 +32,7 @@ AXES = {
 }
 
 
-def linear(loss: str | nsopt.Loss, **options) -> Callable:
+def linear(loss: str | nsopt.Loss | None, **options) -> Callable:
     return nsopt.RobustLinearRegressor(loss=loss, random_state=0, **options).fit
 
 
@@ -49,6 +50,11 @@ def each_output(fit: Callable) -> Callable:
 
 def quantile_regression(tau: float) -> Callable:
     return each_output(lambda X, y: QuantReg(y, add_constant(X)).fit(tau))
+
+
+def bisquare_regression(X: np.ndarray, y: np.ndarray) -> object:
+    """Only the second half of an MM-estimate: it starts from least squares."""
+    return RLM(y, add_constant(X), TukeyBiweight()).fit()
 
 
 def fits(name: str, ours: Callable, peer: str, theirs: Callable, **sizes) -> list[Job]:
@@ -104,6 +110,13 @@ QUANTILE = nsopt.make_loss("quantile", tau=0.8)
 HIGHS = QuantileRegressor(quantile=0.8, alpha=0).fit
 SEARCH = GridSearchCV(peer_network(), {"alpha": [1e-3, 0.1, 10]}).fit
 JOBS = [
+    *fits(
+        "linear fit, default",
+        linear(None),
+        "statsmodels",
+        each_output(bisquare_regression),
+        **LINEAR,
+    ),
     *fits(
         "linear fit, squared",
         linear("squared"),

@@ -141,7 +141,7 @@ class RobustLinearRegressor(RobustRegressor):
 
         beta = 0.0 if isinstance(recipe.beta, str) else recipe.beta
         regressions = Regression.each_output(samples, centred, size)
-        pilots = [each.near_absolute_fit(beta) for each in regressions]
+        pilots = [each.sample().near_absolute_fit(beta) for each in regressions]
         scale = np.maximum(scale_at(np.array(pilots)), self._resolution)
         if recipe.beta == beta and recipe.earlier is None and trainer.initializer is None:
             recipe = replace(recipe, earlier=Choice(beta, [np.concatenate(pilots)]))

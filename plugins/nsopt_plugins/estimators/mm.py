@@ -33,7 +33,7 @@ from nsopt_plugins.losses import Bisquare
 
 _TRIALS = 500
 _TRIAL_WORK = 1e8  # trials × coefficients³: with many columns, hardly a subsample is clean anyway
-_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN = 2000, 10
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN = 2000, 10
 #: The shares of the trials that go on for two steps, and that then go on to a minimum.
 _KEPT, _FINALISTS = 0.08, 0.016
 _MOST_STEPS = 500
@@ -74,6 +74,17 @@ class Regression:
 
     def residuals(self, x: Array) -> Array:
         return x @ self.design - self.targets
+
+    def sample(self) -> Regression:
+        """The rows in an order of their own, and of many only a systematic sample."""
+        rows = np.argsort(self.targets)
+        if not np.diff(self.targets[rows]).all():
+            rows = np.lexsort((self.design[-1], self.targets))
+        shares = self.shares[rows]
+        if len(rows) > (most := max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_COLUMN * len(self.design))):
+            rows, shares = rows[_systematic(shares, most)], np.full(most, 1 / most)
+        design = self.design.take(rows, axis=1)
+        return replace(self, design=design, targets=self.targets[rows], shares=shares)
 
     def near_absolute_fit(self, beta: float = 0.0, reach: float | Array = _HUGE) -> Array:
         """A row counts the less, the more its inputs exceed `reach`."""
@@ -154,7 +165,7 @@ def _s_estimates(
         # With many columns, few subsamples are free of outliers. These starts resist wrong
         # targets however many there are, and the second also inputs that stand out in a column.
         starts = [data.near_absolute_fit(), data.near_absolute_fit(reach=reach)]
-        fits = _search(_search_rows(data, samples.inputs), starts)
+        fits = _search(data.sample(), starts)
         scales = [data.lower_scale(x, 1.0, 0) for x in fits]
         best = fits[np.argmin(scales)]
         yield data, best, data.lower_scale(best, min(scales), _MOST_STEPS, _FINAL_TOL)
@@ -176,19 +187,6 @@ def _m_estimate(
     result.x = origin + result.x
     result.fun = near * result.fun + float(data.shares[~is_near] @ loss.value(residuals[~is_near]))
     return result, scale
-
-
-def _search_rows(data: Regression, inputs: Array) -> Regression:
-    """The rows in an order of their own, and of many only a systematic sample."""
-    rows = np.argsort(data.targets)
-    if not np.diff(data.targets[rows]).all():
-        rows = np.lexsort((*inputs.T[:1], data.targets))
-    shares = data.shares[rows]
-    if len(rows) > (most := max(_SEARCH_ROWS, _SEARCH_ROWS_PER_COLUMN * len(data.design))):
-        rows = rows[_systematic(shares, most)]
-        shares = np.full(most, 1 / most)
-    design = data.design.take(rows, axis=1)
-    return replace(data, design=design, targets=data.targets[rows], shares=shares)
 
 
 def _systematic(shares: Array, count: int) -> NDArray[np.intp]:

@@ -48,7 +48,8 @@ class Tails:
 
 
 def _logarithm(values: Array) -> Array:
-    drawn_in: Array = np.copysign(_KNEE * (1 + np.log(np.abs(values) / _KNEE)), values)
+    sizes = np.minimum(np.abs(values), np.finfo(float).max)  # scaling may have overflowed
+    drawn_in: Array = np.copysign(_KNEE * (1 + np.log(sizes / _KNEE)), values)
     return drawn_in
 
 
