@@ -30,6 +30,7 @@ from nsopt_plugins.losses import Absolute, Bisquare
 # With fewer rows the minimiser is often not unique. Merging makes the choice among minimisers
 # the same for weighted rows as for repeated ones.
 _MERGED_ROWS = 10_000
+_FARTHEST_INPUT = 1e140  # column scales: the solver squares it
 
 
 class RobustLinearRegressor(RobustRegressor):
@@ -126,27 +127,35 @@ class RobustLinearRegressor(RobustRegressor):
 
     def _fit_loss(self, recipe: Recipe, trainer: Trainer, samples: Samples, centred: bool) -> Fit:
         """Minimise the loss on all rows. A fit with the absolute loss scales its thresholds."""
-        size = samples.inputs.shape[1] + centred
+        if max(samples.inputs.max(), -samples.inputs.min()) > _FARTHEST_INPUT:
+            raise ValueError(
+                f"X has a value over {_FARTHEST_INPUT:g} times its column's scale, which would "
+                "overflow. Correct it or leave out its row."
+            )
+        size, outputs = samples.inputs.shape[1] + centred, samples.targets.shape[1]
         met = share_of_rows(size, samples.weights)
 
-        def scale_at(rows: Array) -> Array:
-            outputs = samples.inputs @ rows[:, centred:].T + centred * rows[:, 0]
-            return residual_scale(outputs - samples.targets, samples.weights, met)
+        def residuals_at(x: Array) -> Array:
+            rows = x.reshape(outputs, size)
+            return samples.inputs @ rows[:, centred:].T + centred * rows[:, 0] - samples.targets
 
-        outputs = samples.targets.shape[1]
         if not has_thresholds(trainer.loss, outputs):
             fit = recipe.fit(trainer, samples)
-            return replace(fit, scale=scale_at(fit.results[0].x.reshape(outputs, -1)))
+            scale = residual_scale(residuals_at(fit.results[0].x), samples.weights, met)
+            return replace(fit, scale=scale)
         from nsopt_plugins.estimators.mm import Regression  # loads numba
 
         beta = 0.0 if isinstance(recipe.beta, str) else recipe.beta
         regressions = Regression.each_output(samples, centred, size)
-        pilots = [each.sample().near_absolute_fit(beta) for each in regressions]
-        scale = np.maximum(scale_at(np.array(pilots)), self._resolution)
-        if recipe.beta == beta and recipe.earlier is None and trainer.initializer is None:
-            recipe = replace(recipe, earlier=Choice(beta, [np.concatenate(pilots)]))
-        fit = recipe.fit(replace(trainer, loss=Rescaled(trainer.loss, scale)), samples)
-        return replace(fit, scale=scale)
+        pilot = np.concatenate([each.sample().near_absolute_fit(beta) for each in regressions])
+        residuals = residuals_at(pilot)
+        scale = np.maximum(residual_scale(residuals, samples.weights, met), self._resolution)
+        loss = Rescaled(trainer.loss, scale)
+        # The pilot may have passed over a far input, and then makes a poor start.
+        is_better = samples.weights @ (loss.value(residuals) - loss.value(-samples.targets)) <= 0
+        if is_better and recipe == Recipe(beta) and trainer.initializer is None:
+            recipe = replace(recipe, earlier=Choice(beta, [pilot]))
+        return replace(recipe.fit(replace(trainer, loss=loss), samples), scale=scale)
 
     def _keep(self, slopes: Array, biases: Array) -> None:
         self.coef_: Array = slopes.reshape(*self.target_shape_, self.n_features_in_)

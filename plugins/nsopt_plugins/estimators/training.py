@@ -23,6 +23,7 @@ from nsopt_plugins.mlp import MLPProblem
 
 _WARM_UP, _NEWTON_STEPS = 150, 10  # of a rough fit
 _MOST_ROUGH_VARIABLES = 400  # beyond which BFGS makes a rough fit sooner
+_DECAYED = 1e-100  # a weight that has shrunk this far would only underflow
 Job = tuple[Samples, Array]
 
 
@@ -116,5 +117,6 @@ class Trainer:
 
 
 def _solve(problem: RegressionProblem, start: Array, options: dict[str, Any]) -> Result:
+    start = np.where(np.abs(start) < _DECAYED, 0, start)
     with one_thread():  # so that every process rounds the same way
         return solve(problem, x0=start, **options)

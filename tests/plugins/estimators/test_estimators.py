@@ -128,7 +128,9 @@ def test_a_narrow_peak_is_not_taken_for_outliers():
     assert model.predict([[0, 0]]) == pytest.approx([8], abs=0.6)
 
 
-@pytest.mark.parametrize("model", [network(beta="auto"), RobustLinearRegressor()])
+@pytest.mark.parametrize(
+    "model", [network(beta="auto"), network(beta="auto", loss="huber"), RobustLinearRegressor()]
+)
 @pytest.mark.parametrize("rows", [1, 30])
 def test_constant_target_and_column(model, rows):
     X = changed(data(rows=rows)[0], (..., 1), 7.0)

@@ -37,3 +37,14 @@ def plane_with_a_wild_input():
 def test_linear_fits_leave_no_row_out(data, loss, peer):
     X, y = data()
     assert_allclose(RobustLinearRegressor(loss=loss).fit(X, y).coef_, peer.fit(X, y).coef_, 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", "huber"])
+def test_a_convex_loss_must_meet_a_row_with_a_huge_input(loss):
+    X, y = plane_with_a_wild_input()
+    X[0, 1] = 1e70
+    model = RobustLinearRegressor(loss=loss).fit(X, y)
+    assert model.residuals_[0] == pytest.approx(0, abs=1e-3)
+    X[0, 1] = 1e200
+    with pytest.raises(ValueError, match="column's scale"):
+        model.fit(X, y)
