@@ -193,7 +193,7 @@ def test_a_full_disk_leaves_earlier_files_whole(cli, monkeypatch):
 
     pytest.importorskip("matplotlib")
     monkeypatch.setattr(os, "fsync", refuse)
-    files = LINE | {"p.svg": "<?xml?><dc:title>Matplotlib", "m.json": "old"}
+    files = LINE | {"p.svg": "<?xml?><dc:title>Matplotlib", "m.json": '{"format": "nsopt-model"}'}
     for line, name in ("median t.csv --plot p.svg", "p.svg"), (FIT, "m.json"):
         outcome = cli(line, files=files)
         assert (outcome.code, outcome.err) == (2, f"Error: {name}: No space left on device\n")

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import nsopt
+from nsopt_plugins.estimators.residual_scale import Rescaled
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import input_scaling, target_scaling
 
@@ -157,6 +158,10 @@ def through_the_estimator(case):
     scaled = targets.apply(y)
     scaled /= np.maximum(np.abs(scaled).max(axis=1, keepdims=True) / FAR, 1) ** (case.wildness > 1)
     case = replace(case, inputs=inputs.apply(X), targets=scaled, beta=beta, scales=X[0] ** 0)
+    if case.kind[0] == "huber":  # whose threshold is in units of the residuals' scale
+        sizes, form = model.scale_ / targets.scale, case.kind[3]
+        loss, mean = Rescaled(case.loss(), sizes), np.exp(np.log(sizes).mean())
+        case = replace(case, kind=(loss, {}, 2, lambda r: mean * form(r @ np.diag(1 / sizes))))
     slopes = model.coef_ * inputs.scale / targets.scale[:, None]
     return model.converged_, case.excess(targets.apply(model.predict(X)), slopes)
 
