@@ -17,7 +17,7 @@ from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.multistart import solve
 from nsopt.problem import Limits
-from nsopt.residual import ALL_ROWS, DenseLinearization, ResidualProblem, Rows
+from nsopt.residual import ALL_ROWS, DenseLinearization, Linearization, ResidualProblem, Rows
 from nsopt.result import Certificate, Result, Status
 from nsopt.validation import (
     Array,
@@ -135,6 +135,11 @@ class FunctionResiduals(ResidualProblem):
             answer
         )
 
+    def column_errors(self, local: Linearization) -> Array:
+        assert isinstance(local, _Evaluated)
+        errors: Array = np.sqrt(diagonal(self.gram(local))) * local.relative_errors
+        return errors
+
     def has_wrong_jacobian(self, x: Array) -> bool:
         """Whether the given one is wrong at `x`, where it would pass a wrong certificate."""
         if self._jacobian is None:
@@ -173,21 +178,24 @@ class FunctionResiduals(ResidualProblem):
     def _merged_variables(self, x: Array) -> list[int]:
         """Those in a combination that has no effect at `x`, unless it never has one."""
         held = (x <= self.bounds[0]) | (x >= self.bounds[1])
-        flat = self._flat_axes(x, held)
+        local = self.linearize(x)
+        if not np.isfinite(lengths := np.sqrt(diagonal(self.gram(local)))).all():
+            return []
+        basis = whiten(self, x, local, self.decay, held)
+        flat = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
         nearby = np.clip(x * np.random.default_rng(0).uniform(0.9, 1.1, len(x)), *self.bounds)
-        others = (self._flat_axes(point, held) for point in (self.x0, nearby))
-        if flat is None or not flat.size or all(o is None or len(o) >= len(flat) for o in others):
+        rank = np.count_nonzero(~held) - len(flat)
+        if not flat.size or all(self._clear_rank(at, ~held) <= rank for at in (self.x0, nearby)):
             return []
         return np.flatnonzero(np.linalg.norm(flat, axis=0) > _INVOLVED).tolist()
 
-    def _flat_axes(self, x: Array, held: Mask) -> Array | None:
-        """Rows that combine the free variables to no effect, in units of each one's own effect."""
-        local = self.linearize(x)
-        if not np.isfinite(lengths := np.sqrt(diagonal(self.gram(local)))).all():
-            return None
-        basis = whiten(self, x, local, self.decay, held)
-        axes: Array = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
-        return axes
+    @np.errstate(all="ignore")
+    def _clear_rank(self, x: Array, variables: Mask) -> int:
+        """The rank of these variables' Jacobian, as far as no error of it leaves any doubt."""
+        products = self.gram(self.linearize(x))[0][np.ix_(variables, variables)]
+        lengths = np.sqrt(products.diagonal())
+        cosines = np.nan_to_num(products / lengths / lengths[:, None])
+        return int(np.count_nonzero(np.linalg.eigvalsh(cosines) > 1e4 * self.precision))
 
     def _differences(self, x: Array, residuals: Array) -> Differences:
         size = self.typical_size(residuals)
@@ -204,12 +212,14 @@ class FunctionResiduals(ResidualProblem):
 class _Evaluated(DenseLinearization):
     """Residuals whose Jacobian is computed when it is first needed."""
 
+    relative_errors: Array | float
+
     def __init__(self, problem: FunctionResiduals, x: Array, residuals: Array) -> None:
         self._problem, self.x, self.residuals = problem, x, residuals
 
     @cached_property
     def jacobian(self) -> Array:  # type: ignore[override]
-        slopes, self.column_errors = self._problem.jacobian(self.x, self.residuals)
+        slopes, self.relative_errors = self._problem.jacobian(self.x, self.residuals)
         return slopes
 
     def gram(self, weights: Array) -> Array:

@@ -36,8 +36,6 @@ class Linearization(ABC):
     """The residuals at one point, of shape (samples, outputs), and their Jacobian J there."""
 
     residuals: Array
-    #: The relative error of each column of J, if that is an estimate.
-    column_errors: Array | float = 0.0
 
     @abstractmethod
     def pushforward(self, direction: Array) -> Array:
@@ -193,6 +191,10 @@ class ResidualProblem(Problem):
         if self._affine_gram is None:
             self._affine_gram = local.gram(self.weights)
         return self._affine_gram
+
+    def column_errors(self, local: Linearization) -> Array:
+        """A bound on each column of J's error beyond its rounding, in the norm of `gram`."""
+        return np.zeros(self.dimension)
 
     def subdifferential(self, x: ArrayLike, tolerance: float = 0.0) -> ConvexSet:
         check_number("tolerance", tolerance, 0, np.inf)

@@ -123,7 +123,9 @@ def whiten(
         worst = np.inf
     if basis := whiten_matrix(grams, helds, worst):
         return basis
-    errors = np.broadcast_to(local.column_errors, ridge.shape).reshape(-1, grams.shape[1])
+    lengths = np.sqrt(diagonals)
+    errors = problem.column_errors(local).reshape(-1, grams.shape[1])[: len(grams)]
+    errors = errors / np.where(lengths > 0, lengths, np.inf)
     rounding = EPSILON * np.clip(local.residuals.size, *_ROUNDING)
     roots = _roots(problem, x, local, ridges)
     return _stack(list(map(_whiten_root, roots, np.maximum(errors, rounding), helds)))

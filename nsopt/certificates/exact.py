@@ -91,11 +91,10 @@ def _scales(
 ) -> _Scales:
     residuals, weights = local.residuals, problem.weights
     typical, outputs = problem.typical_size(residuals), problem.output_size(local, x, start)
-    blur = 8 * problem.precision * outputs
-    rounding = max(
-        blur, 2 * problem.precision * float(columns @ np.abs(x)) / np.sqrt(weights.sum())
-    )
-    resolution = max(30 * rounding, _RESOLUTION * outputs) or 1e-100
+    terms = max(4 * outputs, float(columns @ np.abs(x)) / np.sqrt(weights.sum()))
+    rounding = 2 * problem.precision * terms
+    finest = max(_RESOLUTION, 100 * problem.precision) * outputs
+    resolution = max(30 * rounding, finest) or 1e-100
     pulls = problem.loss.subgradient(_at_least(residuals, resolution))
     slope = float((weights @ np.abs(pulls)).sum())
     # Outliers, however wild, must not loosen the test.
@@ -103,7 +102,7 @@ def _scales(
     tolerance = max(
         tol * size,
         min(slope * resolution, tol * (1 + abs(value))),
-        min(slope * rounding, max(_MOST_WIDENING * tol * abs(value), 10 * slope * blur)),
+        min(4 * slope * rounding, max(_MOST_WIDENING * tol * abs(value), slope * finest)),
         1e-300,
     )
     locality = max(1e-2 * np.sqrt(tol) * typical, 4 * resolution)

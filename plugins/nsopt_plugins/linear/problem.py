@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import EPSILON, ArrayLike
 
 from nsopt.curvature import Curvature, gram
 from nsopt.loss import Loss
 from nsopt.regression import RegressionProblem
 from nsopt.residual import ALL_ROWS, Linearization, Rows
 from nsopt.solver import Solver
-from nsopt.validation import Array, check_number
+from nsopt.validation import Array, check_number, finite_array
 
 if TYPE_CHECKING:
     from nsopt.whitening import Basis
@@ -24,6 +24,8 @@ class LinearProblem(RegressionProblem):
     """Linear regression: the mean of `loss(b + W x_i - y_i)`, plus `beta/2 ‖W‖²`.
 
     The variables are the rows of `[b W]`, one per output, or of `W` if there is no `intercept`.
+    If the columns of `X` were centred, `offsets` is what was taken off each. They are still rounded
+    at that size, and a fit to their rounding would have huge coefficients.
     """
 
     is_affine = True
@@ -37,6 +39,7 @@ class LinearProblem(RegressionProblem):
         beta: float = 0.0,
         intercept: bool = True,
         weights: ArrayLike | None = None,
+        offsets: ArrayLike = 0.0,
     ) -> None:
         check_number("beta", beta, 0, np.inf)
         self.read_data(X, y, weights)
@@ -47,6 +50,7 @@ class LinearProblem(RegressionProblem):
             decay[:, 0] = 0
         super().__init__(loss, self.weights, decay.ravel())
         self.x0 = np.zeros(self.dimension)
+        self.offsets = np.broadcast_to(finite_array("offsets", offsets), self.inputs.shape[1:])
 
     @property
     def coupled_variables(self) -> int:
@@ -56,6 +60,10 @@ class LinearProblem(RegressionProblem):
     def linearize(self, x: Array, rows: Rows = ALL_ROWS) -> Linearization:
         design = self.columns[0 if self.intercept else 1 :, rows]
         return _LinearMap(design, _apply(x, design) - self.targets[rows])
+
+    def column_errors(self, local: Linearization) -> Array:
+        errors = np.r_[0, 4 * EPSILON * np.abs(self.offsets)][not self.intercept :]
+        return np.resize(errors, self.dimension)
 
     def default_solver(self) -> str | Solver:
         from nsopt_plugins.linear.screening import Screening, suits_screening  # imports this module

@@ -109,7 +109,13 @@ class _ScreeningStepper(Stepper):
         )
         weights = np.append(problem.weights[rows], masses)
         return LinearProblem(
-            X, y, loss=problem.loss, beta=problem.beta, intercept=problem.intercept, weights=weights
+            X,
+            y,
+            loss=problem.loss,
+            beta=problem.beta,
+            intercept=problem.intercept,
+            weights=weights,
+            offsets=problem.offsets,
         )
 
 
