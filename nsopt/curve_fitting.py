@@ -183,9 +183,13 @@ class FunctionResiduals(ResidualProblem):
             return []
         basis = whiten(self, x, local, self.decay, held)
         flat = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
+        if not flat.size:
+            return []
         nearby = np.clip(x * np.random.default_rng(0).uniform(0.9, 1.1, len(x)), *self.bounds)
+        changes = np.abs(self.linearize(nearby).jacobian - local.jacobian).max(axis=(1, 2))
+        is_linear = (changes <= _INVOLVED * np.abs(local.jacobian).max(axis=(1, 2))).all()
         rank = np.count_nonzero(~held) - len(flat)
-        if not flat.size or all(self._clear_rank(at, ~held) <= rank for at in (self.x0, nearby)):
+        if is_linear or all(self._clear_rank(at, ~held) <= rank for at in (nearby, self.x0)):
             return []
         return np.flatnonzero(np.linalg.norm(flat, axis=0) > _INVOLVED).tolist()
 

@@ -87,8 +87,9 @@ class Differences:
         secants = np.zeros_like(jacobian)
         # A variable may only be near 0. Then a longer step does what its slope promises.
         for index in np.flatnonzero(is_idle & (slopes > 0)).tolist():
-            self._try(secants, index, 10 * least / slopes[index])
-            miss = np.abs(secants[index] - jacobian[index])[samples].max()
+            step = 10 * least / slopes[index]
+            self._try(secants, index, step)
+            miss = (np.abs(secants[index] - jacobian[index]) - self._rounding / step)[samples].max()
             is_idle[index] = least > 0 and not miss < slopes[index] / 2
         return is_idle
 
@@ -152,7 +153,7 @@ class Differences:
         If neither has a value, the slopes stay as they are and the move is -1. The bounds leave
         room for `margin` such steps.
         """
-        here, lower, upper = self.x[index], self.bounds[0][index], self.bounds[1][index]
+        here, lower, upper = self._ranges[index]
         if lower == upper:
             return 0.0
         step = min(step, max(here - lower, upper - here) / margin)
@@ -166,6 +167,11 @@ class Differences:
                 np.divide(change, moved[index] - self.x[index], out=slopes[index])
                 return max(move, 0.0)
         return -1.0
+
+    @cached_property
+    def _ranges(self) -> list[list[float]]:
+        ranges: list[list[float]] = np.transpose([self.x, *self.bounds]).tolist()
+        return ranges
 
     @cached_property
     def _rounding(self) -> Array:

@@ -123,6 +123,8 @@ class ResidualProblem(Problem):
     is_well_scaled = False
     #: The relative precision in which the residuals are computed.
     precision = EPSILON
+    #: Keeps the whitened variables of an affine problem, which are the same everywhere.
+    affine_basis: Basis | None = None
     _affine_gram: Array | None = None
 
     def __init__(self, loss: str | Loss, weights: Array, decay: Array) -> None:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag, qr, svd
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg import block_diag, svd
+from scipy.linalg.lapack import dgeqrt, dpotrf, dtrtri
 
 from nsopt.validation import EPSILON, Array
 
@@ -23,6 +23,7 @@ Mask = NDArray[np.bool_]
 _WORST_FOR_CHOLESKY = 1e4  # a condition number, whose square the normal equations lose
 _FLATTEST = 1e-11  # a squared singular value that they can still tell from 0
 _BATCH = 4096  # samples
+_PANEL = 32  # columns that LAPACK factorises at once
 _ROUNDING = 32, 1000  # the range of numpy's rank rule, rows × ε, that is of use
 
 
@@ -98,7 +99,8 @@ def joined(blocks: Array, dimension: int) -> Array:
 
 def triangular_root(rows: Array) -> Array:
     """The R of a QR factorisation, which may overwrite the rows."""
-    return np.asarray(qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1], float)
+    size = rows.shape[1]
+    return np.triu(dgeqrt(min(size, _PANEL), rows, overwrite_a=True)[0][:size])
 
 
 def whiten(
@@ -109,10 +111,20 @@ def whiten(
     A variable that is `held` moves along one axis alone, so that a bound on it stays a bound. That
     axis is orthogonal to those of the free variables.
     """
+    held = np.zeros(len(x), bool) if held is None else held
+    if not problem.is_affine or ridge.any() or held.any():
+        return _whiten(problem, x, local, ridge, held)
+    if problem.affine_basis is None:
+        problem.affine_basis = _whiten(problem, x, local, ridge, held)
+    return problem.affine_basis
+
+
+def _whiten(
+    problem: ResidualProblem, x: Array, local: Linearization, ridge: Array, held: Mask
+) -> Basis:
     grams = problem.gram(local)
-    ridges = ridge.reshape(grams.shape[:2])
-    helds = np.zeros(ridges.shape, bool) if held is None else held.reshape(ridges.shape)
-    if all((stack[1:] == stack[0]).all() for stack in (grams, ridges, helds)):
+    ridges, helds = ridge.reshape(grams.shape[:2]), held.reshape(grams.shape[:2])
+    if len(grams) > 1 and all((stack == stack[0]).all() for stack in (grams, ridges, helds)):
         grams, ridges, helds = grams[:1], ridges[:1], helds[:1]
     grams = grams.copy()
     diagonals = np.einsum("kii->ki", grams)  # a view
@@ -186,6 +198,8 @@ def _whiten_root(root: Array, errors: Array, held: Mask) -> Basis:
 
 
 def _stack(bases: list[Basis]) -> Basis:
+    if len(bases) == 1:
+        return bases[0]
     return Basis(
         np.concatenate([basis.blocks for basis in bases]),
         np.concatenate([basis.is_real for basis in bases]),

@@ -57,12 +57,15 @@ class SmoothedNewton:
     ) -> None:
         self.problem, self.x, self.local = problem, x, problem.linearize(x)
         self._bounds = bounds
-        #: Whether the residuals have behaved as affine ones, or None before the first step.
-        self.is_straight: bool | None = problem.is_affine or None
         self.system = DampedSystem(problem)
         self._weights = problem.weights[:, None]
         residuals = self.local.residuals
         slopes, curvature = problem.loss.derivatives(residuals, width)
+        #: Whether this is linear least squares, as far as the start and the first step can tell.
+        self.is_quadratic = np.array_equal(curvature.diagonal * residuals, slopes) and bool(
+            curvature.diagonal.min() == curvature.diagonal.max()
+        )
+        self._is_first = True
         # From far away, the first step had better be one of reweighted least squares.
         self._multipliers = curvature @ residuals if is_cold else slopes
         is_wild = row_norms(residuals, np.inf) > _WILD * max(problem.typical_size(residuals), width)
@@ -116,8 +119,9 @@ class SmoothedNewton:
         if not self.problem.is_affine and np.isfinite(direction).all():
             ahead = self.problem.linearize(self._moved(direction))
             miss = ahead.residuals - self.local.residuals - change
-            if self.is_straight is None:
-                self.is_straight = bool(np.abs(miss).max() <= _STRAIGHT * np.abs(change).max())
+            if self._is_first:
+                self.is_quadratic &= bool(np.abs(miss).max() <= _STRAIGHT * np.abs(change).max())
+                self._is_first = False
             pull = self.local.pullback(weighted @ miss)
             if room:  # with both ends inside the bounds, so is the curve between them
                 bend = self.system.step(gradient + pull, room) - direction

@@ -26,6 +26,7 @@ _LONGEST_WARM_UP = 400
 _FIRST_WIDTH = 0.1  # times the typical residual
 _NARROWING = 0.3
 _FASTEST_NARROWING = 0.01
+_NEAR_THE_END = 10  # times the least width, which is then worked out anew
 _CENTRED = 0.1  # the decrement, as a share of the smoothing's own error, that ends a width
 _FEW_STEPS = 2
 _ROUGH, _MOST_SKETCHES = 1e-3, 50  # a decrement, as a share of the value, that a sketch can reach
@@ -152,7 +153,7 @@ class _Path:
         self._origin, self._last_step = origin, Step(0, np.inf, 0, 0, 0, False, False)
         self._narrowing = _NARROWING
         self._steps = self._failures = self._creeping = 0
-        self._lowest = self._lowest_at_narrowing = np.inf
+        self._least = self._lowest = self._lowest_at_narrowing = np.inf
         self._has_widened = False
         self._is_last = self._is_done = False
 
@@ -186,7 +187,7 @@ class _Path:
     def is_level_with(self, value: float) -> bool:
         """Whether the point is the better one, though rounding hides its fall from `value`."""
         step = self._last_step
-        is_refined = self.newton.is_straight and not step.gap and step.decrement <= step.noise
+        is_refined = self.newton.is_quadratic and not step.gap and step.decrement <= step.noise
         return bool(is_refined) or self.newton.is_level_with(value)
 
     def _is_centred(self, step: Step, tol: float) -> bool:
@@ -197,7 +198,7 @@ class _Path:
             return False
         # Least squares goes on as iterative refinement, for as long as that gains digits.
         rate = step.decrement / (self._last_step.decrement or np.inf)
-        if newton.is_straight and not step.gap and 0 < rate < _REFINING:
+        if newton.is_quadratic and not step.gap and 0 < rate < _REFINING:
             return rate * step.decrement <= EPSILON**2 * float(
                 newton.system.stiffness * newton.system.squares @ newton.x**2
             )
@@ -229,10 +230,15 @@ class _Path:
         self._narrowing = (
             max(_NARROWING * self._narrowing, _FASTEST_NARROWING) if quick else _NARROWING
         )
+        width = self._narrowing * self._width
+        if width < _NEAR_THE_END * self._least:
+            self._least = self._least_width(tol)
+        self._width, self._steps = max(width, self._least), 0
+        self._is_last = self._width <= self._least
+
+    def _least_width(self, tol: float) -> float:
         problem, local = self.newton.problem, self.newton.local
         rounding = 1e-14 * problem.output_size(local, self.newton.x, self._origin)
         # With many rows to a variable, few lie on kinks, and a wider smoothing is as exact.
         share = min(max(len(problem.weights) / problem.dimension / 500, 0.01), 1)
-        least = max(problem.typical_size(local.residuals) * tol * share, rounding)
-        self._width, self._steps = max(self._narrowing * self._width, least), 0
-        self._is_last = self._width <= least
+        return max(problem.typical_size(local.residuals) * tol * share, rounding)

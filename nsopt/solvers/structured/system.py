@@ -60,6 +60,8 @@ class DampedSystem:
         if not (problem.is_affine and self._is_unchanged(curvature)):
             if self.is_sketching:
                 hessian = self._sketch(x, curvature)
+            elif problem.is_affine and self._is_least_squares(curvature):
+                hessian = problem.gram(local).copy()
             else:
                 hessian = (self._whitened if self._basis else local).hessian(curvature, multipliers)
             self._blocks = as_blocks(hessian)
@@ -131,6 +133,11 @@ class DampedSystem:
         sample = self._problem.linearize(x, rows)
         weighted = curvature.of(rows).weighted(1 / chances[rows, None])
         return sample.hessian(weighted, np.zeros_like(sample.residuals))
+
+    def _is_least_squares(self, curvature: Curvature) -> bool:
+        if self._basis or curvature.vectors is not None:
+            return False
+        return bool((curvature.diagonal == self._problem.weights[:, None]).all())
 
     def _is_unchanged(self, curvature: Curvature) -> bool:
         """As it is in least squares, and for Huber's loss once the outliers are known."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import EPSILON, ArrayLike
+from numpy.typing import ArrayLike
 
 from nsopt.curvature import Curvature, gram
 from nsopt.loss import Loss
 from nsopt.regression import RegressionProblem
 from nsopt.residual import ALL_ROWS, Linearization, Rows
 from nsopt.solver import Solver
-from nsopt.validation import Array, check_number, finite_array
+from nsopt.validation import EPSILON, Array, check_number, finite_array
 
 if TYPE_CHECKING:
     from nsopt.whitening import Basis
