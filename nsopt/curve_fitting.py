@@ -181,7 +181,7 @@ class FunctionResiduals(ResidualProblem):
         local = self.linearize(x)
         if not np.isfinite(lengths := np.sqrt(diagonal(self.gram(local)))).all():
             return []
-        basis = whiten(self, x, local, self.decay, held)
+        basis = whiten(self, local, self.decay, held)
         flat = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
         if not flat.size:
             return []

@@ -61,11 +61,6 @@ class Linearization(ABC):
         blocks = self.hessian(curvature, np.zeros_like(self.residuals))
         return blocks.reshape(-1, *blocks.shape[-2:])
 
-    def columns(self, variables: range) -> Array:
-        """Columns of J, of shape (variables, samples, outputs), less any outputs that are 0."""
-        size = len(self.pullback(self.residuals))
-        return np.array([self.pushforward(np.eye(1, size, index)[0]) for index in variables])
-
     def in_basis(self, basis: Basis) -> Linearization:
         """The same residuals, with their Jacobian by the new variables."""
         axes = basis.real_matrix(len(self.pullback(self.residuals))).T
@@ -100,9 +95,6 @@ class DenseLinearization(Linearization):
         if curvature.vectors is not None and curvature.factors is not None:
             total += gram(np.vecdot(self.jacobian, curvature.vectors), curvature.factors[:, 0])
         return total
-
-    def columns(self, variables: range) -> Array:
-        return self.jacobian[variables.start : variables.stop]
 
     def in_basis(self, basis: Basis) -> Linearization:
         rows = basis.real_matrix(len(self.jacobian)).T @ self._matrix

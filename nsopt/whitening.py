@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 Mask = NDArray[np.bool_]
 _WORST_FOR_CHOLESKY = 1e4  # a condition number, whose square the normal equations lose
 _FLATTEST = 1e-11  # a squared singular value that they can still tell from 0
-_BATCH = 4096  # samples
 _PANEL = 32  # columns that LAPACK factorises at once
 _ROUNDING = 32, 1000  # the range of numpy's rank rule, rows × ε, that is of use
 
@@ -71,7 +70,11 @@ class Basis:
         zeros = np.zeros_like(local.residuals)
         if self.condition > _WORST_FOR_CHOLESKY:
             return as_blocks(local.in_basis(self).hessian(curvature, zeros))
-        lower = np.tril(as_blocks(local.hessian(curvature, zeros)))
+        return self.transform(local.hessian(curvature, zeros))
+
+    def transform(self, hessian: Array) -> Array:
+        """`BᵀHB`, which loses the square of the condition number."""
+        lower = np.tril(as_blocks(hessian))
         axes = replace(self, blocks=self.real).matching(lower)
         blocks: Array = axes.mT @ (lower + np.tril(lower, -1).mT) @ axes
         return blocks
@@ -100,28 +103,27 @@ def joined(blocks: Array, dimension: int) -> Array:
 def triangular_root(rows: Array) -> Array:
     """The R of a QR factorisation, which may overwrite the rows."""
     size = rows.shape[1]
-    return np.triu(dgeqrt(min(size, _PANEL), rows, overwrite_a=True)[0][:size])
+    root: Array = np.triu(dgeqrt(min(size, _PANEL), rows, overwrite_a=True)[0][:size])
+    return root
 
 
 def whiten(
-    problem: ResidualProblem, x: Array, local: Linearization, ridge: Array, held: Mask | None = None
+    problem: ResidualProblem, local: Linearization, ridge: Array, held: Mask | None = None
 ) -> Basis:
     """The basis in which `JᵀWJ + diag(ridge)` is the identity.
 
     A variable that is `held` moves along one axis alone, so that a bound on it stays a bound. That
     axis is orthogonal to those of the free variables.
     """
-    held = np.zeros(len(x), bool) if held is None else held
+    held = np.zeros(len(ridge), bool) if held is None else held
     if not problem.is_affine or ridge.any() or held.any():
-        return _whiten(problem, x, local, ridge, held)
+        return _whiten(problem, local, ridge, held)
     if problem.affine_basis is None:
-        problem.affine_basis = _whiten(problem, x, local, ridge, held)
+        problem.affine_basis = _whiten(problem, local, ridge, held)
     return problem.affine_basis
 
 
-def _whiten(
-    problem: ResidualProblem, x: Array, local: Linearization, ridge: Array, held: Mask
-) -> Basis:
+def _whiten(problem: ResidualProblem, local: Linearization, ridge: Array, held: Mask) -> Basis:
     grams = problem.gram(local)
     ridges, helds = ridge.reshape(grams.shape[:2]), held.reshape(grams.shape[:2])
     if len(grams) > 1 and all((stack == stack[0]).all() for stack in (grams, ridges, helds)):
@@ -139,8 +141,11 @@ def _whiten(
     errors = problem.column_errors(local).reshape(-1, grams.shape[1])[: len(grams)]
     errors = errors / np.where(lengths > 0, lengths, np.inf)
     rounding = EPSILON * np.clip(local.residuals.size, *_ROUNDING)
-    roots = _roots(problem, x, local, ridges)
-    return _stack(list(map(_whiten_root, roots, np.maximum(errors, rounding), helds)))
+    bases, size = [], grams.shape[1]
+    for index, (gram, error) in enumerate(zip(grams, np.maximum(errors, rounding), strict=True)):
+        root = _root(problem.weights, local, gram, ridge, slice(index * size, (index + 1) * size))
+        bases.append(_whiten_root(root, error, helds[index]))
+    return _stack(bases)
 
 
 def whiten_matrix(blocks: Array, held: Mask, worst: float = np.inf) -> Basis | None:
@@ -165,19 +170,35 @@ def whiten_matrix(blocks: Array, held: Mask, worst: float = np.inf) -> Basis | N
     return _stack(bases)
 
 
-def _roots(problem: ResidualProblem, x: Array, local: Linearization, ridges: Array) -> list[Array]:
-    """Each block's triangular factor, from the Jacobian's own rows, which lose no digits."""
-    roots, size = [np.diag(np.sqrt(ridge)) for ridge in ridges], ridges.shape[1]
-    samples, batch = len(problem.weights), max(_BATCH, 4 * size)
-    for first in range(0, samples, batch):
-        rows = slice(first, first + batch)
-        part = local if samples <= batch else problem.linearize(x, rows)
-        scales = np.sqrt(problem.weights[rows, None])
-        for index, root in enumerate(roots):
-            columns = scales * part.columns(range(index * size, (index + 1) * size))
-            stacked = np.hstack([columns.reshape(size, -1), root.T]).T
-            roots[index] = triangular_root(stacked)
-    return roots
+def _root(weights: Array, local: Linearization, gram: Array, ridge: Array, block: slice) -> Array:
+    """A matrix R with `RᵀR = gram`, whose flat directions come from the Jacobian itself.
+
+    The Gram matrix has lost those to rounding, but tells the others well enough.
+    """
+    lengths = np.sqrt(gram.diagonal())
+    lengths[lengths == 0] = 1
+    squares, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
+    is_flat = squares < _WORST_FOR_CHOLESKY**-2
+    sizes, steep, flat = np.sqrt(squares[~is_flat, None]), axes.T[~is_flat], axes.T[is_flat]
+    root, direction = sizes * steep, np.zeros(len(ridge))
+    scales = np.sqrt(weights[:, None])
+
+    def change(axis: Array) -> Array:
+        direction[block] = axis / lengths
+        return scales * local.pushforward(direction)
+
+    rows = []
+    for axis in flat:
+        # Take out what rounding has mixed in of the steep directions.
+        pull = local.pullback(scales * change(axis)) + ridge * direction
+        shares = steep @ (pull[block] / lengths) / sizes[:, 0]
+        root += np.outer(shares, axis)
+        rest = change(axis - (shares / sizes[:, 0]) @ steep)
+        rows.append(np.append(rest, (np.sqrt(ridge) * direction)[block]))
+    if rows:
+        root = np.vstack([root, triangular_root(np.transpose(rows)) @ flat])
+    scaled: Array = root * np.sqrt(gram.diagonal())
+    return scaled
 
 
 def _whiten_root(root: Array, errors: Array, held: Mask) -> Basis:
@@ -185,7 +206,7 @@ def _whiten_root(root: Array, errors: Array, held: Mask) -> Basis:
     lengths = np.linalg.norm(root, axis=0)
     lengths[lengths == 0] = 1
     root, free = root / lengths, np.flatnonzero(~held)
-    left, singular, right = svd(root[:, free], full_matrices=False, lapack_driver="gesvd")
+    left, singular, right = svd(root[:, free], full_matrices=False)
     is_kept = singular > np.linalg.norm(right * errors[free], axis=1)
     axes, sizes = np.eye(len(root)), np.empty(len(root))
     axes[np.ix_(free, free)], sizes[free] = right.T, singular

@@ -3,7 +3,7 @@
 L1 and least-squares fits go through `RobustLinearRegressor`, the `linear` problem and
 `minimize_residuals`. A minimax fit is one sample under the maximum norm, so only the last takes it.
 
-    python -m benchmarks.reliability.linear_fits [--designs] [--held-out]
+    python -m benchmarks.reliability.linear_fits [--designs COUNT] [--part held-out] [--routes ...]
 """
 
 import argparse
@@ -39,14 +39,17 @@ def by_problem(table: Table, fit: str) -> Outcome:
 
 def by_residuals(table: Table, fit: str, has_jacobian: bool = True) -> Outcome:
     is_minimax = fit == "minimax"
-    design = table.design[None] if is_minimax else table.design
+    is_used = table.design.any(axis=0)  # to a curve fit, a parameter without effect is a failure
+    design = table.design[None, :, is_used] if is_minimax else table.design[:, is_used]
     result = nsopt.minimize_residuals(
         lambda x: design @ x - table.targets,
         np.zeros(design.shape[-1]),
         (lambda x: design) if has_jacobian else None,
         loss=nsopt.make_loss("norm", q=np.inf) if is_minimax else LOSSES[fit],
     )
-    return result.x, result.success
+    x = np.zeros(len(is_used))
+    x[is_used] = result.x
+    return x, result.success
 
 
 ROUTES: dict[str, tuple[Callable[[Table, str], Outcome], tuple[str, ...]]] = {

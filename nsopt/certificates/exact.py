@@ -65,7 +65,7 @@ def certify(
     slopes = problem.subdifferential(x, locality)
     shortest, fall = _shortest(slopes, sides), 0.0
     if shortest.any():
-        for basis in _metrics(problem, local, x, scales, kinks, sides[0] | sides[1]):
+        for basis in _metrics(problem, local, scales, kinks, sides[0] | sides[1]):
             fall = np.inf if sides.any() else _square(basis.pull_back(shortest)) / 2
             if error + fall > scales.tolerance:
                 whitened = slopes.image(LinearMap(basis.pull_back, basis.apply_real))
@@ -131,7 +131,6 @@ def _active_kinks(
 def _metrics(
     problem: ResidualProblem,
     local: Linearization,
-    x: Array,
     scales: _Scales,
     kinks: Indices,
     held: Mask,
@@ -141,7 +140,7 @@ def _metrics(
     share = _BLIND_FLOOR if is_blind else _AFFINE_FLOOR if problem.is_affine else _CURVED_FLOOR
     floor = share * scales.stiffness
     ridge = problem.decay + problem.is_well_scaled * scales.pull**2 / scales.stiffness / _RANGE**2
-    plain = whiten(problem, x, local, ridge / floor, held)
+    plain = whiten(problem, local, ridge / floor, held)
     yield replace(plain, blocks=plain.blocks / np.sqrt(floor))
     if is_blind:
         return

@@ -39,6 +39,7 @@ class DampedSystem:
         self._curvature: Curvature | None = None
         self._factors: list[Array] = []
         self._basis: Basis | None = None
+        self._whitened: Linearization | None = None
         self._flatness = 1.0  # the metric over the curvature, in the flattest direction
         self.is_sketching = (
             problem.is_well_scaled and len(problem.weights) > 3 * _SKETCH * problem.dimension
@@ -58,13 +59,7 @@ class DampedSystem:
         if not (problem.is_well_scaled or (problem.is_affine and self._factors)):
             self._rescale(x, local, width)
         if not (problem.is_affine and self._is_unchanged(curvature)):
-            if self.is_sketching:
-                hessian = self._sketch(x, curvature)
-            elif problem.is_affine and self._is_least_squares(curvature):
-                hessian = problem.gram(local).copy()
-            else:
-                hessian = (self._whitened if self._basis else local).hessian(curvature, multipliers)
-            self._blocks = as_blocks(hessian)
+            self._blocks = as_blocks(self._hessian(x, local, curvature, multipliers))
             self._diagonal = diagonal(self._blocks).copy()
         self._curvature = curvature
         if self._basis:
@@ -134,10 +129,20 @@ class DampedSystem:
         weighted = curvature.of(rows).weighted(1 / chances[rows, None])
         return sample.hessian(weighted, np.zeros_like(sample.residuals))
 
-    def _is_least_squares(self, curvature: Curvature) -> bool:
-        if self._basis or curvature.vectors is not None:
-            return False
-        return bool((curvature.diagonal == self._problem.weights[:, None]).all())
+    def _hessian(
+        self, x: Array, local: Linearization, curvature: Curvature, multipliers: Array
+    ) -> Array:
+        problem = self._problem
+        if self.is_sketching:
+            return self._sketch(x, curvature)
+        if self._whitened:
+            return self._whitened.hessian(curvature, multipliers)
+        is_plain = problem.is_affine and curvature.vectors is None
+        if is_plain and (curvature.diagonal == problem.weights[:, None]).all():  # least squares
+            hessian = problem.gram(local).copy()
+        else:
+            hessian = local.hessian(curvature, multipliers)
+        return self._basis.transform(hessian) if self._basis else hessian
 
     def _is_unchanged(self, curvature: Curvature) -> bool:
         """As it is in least squares, and for Huber's loss once the outliers are known."""
@@ -158,11 +163,9 @@ class DampedSystem:
             scales = np.maximum(scales, np.mean(scales * x * x) / squares)
         # A variable whose effect has faded beside the others' keeps its damping, lest it run off.
         self.metric = np.maximum(self.metric / (max(np.min(self.metric / scales), 1)), scales)
-        basis = whiten(problem, x, local, problem.decay / stiffness)
-        is_dependent = basis.condition > _DEPENDENT or not basis.is_real.all()
-        self._basis = basis if is_dependent else None
-        if self._basis:
-            self._whitened = local.in_basis(basis)
+        basis = whiten(problem, local, problem.decay / stiffness)
+        self._whitened = local.in_basis(basis) if basis.condition > _DEPENDENT else None
+        self._basis = basis if self._whitened or not basis.is_real.all() else None
         if not problem.is_affine:
             lengths = self.metric.reshape(-1, 1, basis.blocks.shape[1]) @ basis.real**2
             self._flatness = max(float(lengths.max()) / stiffness, 1.0)

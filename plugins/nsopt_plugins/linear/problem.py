@@ -104,9 +104,6 @@ class _LinearMap(Linearization):
             total += gram(along, factors) if factors.max() > 0 else -gram(along, -factors)
         return total
 
-    def columns(self, variables: range) -> Array:
-        return self.design[:, :, None]  # the block of any one output
-
     def in_basis(self, basis: Basis) -> Linearization:
         if len(basis.blocks) > 1:
             return super().in_basis(basis)
