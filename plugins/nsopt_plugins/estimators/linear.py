@@ -106,6 +106,9 @@ class RobustLinearRegressor(RobustRegressor):
         linear = trainer(partial(LinearProblem, intercept=centred))
         is_bisquare, outputs = type(linear.loss) is Bisquare, len(targets.scale)
         span = Span.of(samples, centred, is_always_wanted=is_bisquare)
+        if span.basis is None:
+            offsets = inputs.center / inputs.scale
+            linear = replace(linear, model=partial(linear.model, offsets=offsets))
         if is_bisquare and _has_enough_rows(span.rank, samples.weights):
             from nsopt_plugins.estimators.mm import mm_fit  # loads numba
 
