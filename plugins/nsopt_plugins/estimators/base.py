@@ -65,6 +65,8 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, PluginEstimator, ABC):  
     #: The estimator's name in a model file.
     format_name: ClassVar[str]
     _default_loss: ClassVar[str]
+    #: About how many rows the model spends on fitting each column.
+    _rows_per_column: ClassVar[int]
     #: How closely the model can follow noise-free targets, as a share of their scale.
     _resolution: ClassVar[float]
 
@@ -204,7 +206,8 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, PluginEstimator, ABC):  
         scale, least = fit.scale * scaling.scale, self._resolution * scaling.scale
         self.scale_ = scale.reshape(self.target_shape_)[()]
         # With few rows to a column the scale is uncertain, and tends to be too small.
-        doubt = 1 / (1 - min(share_of_rows(inputs.shape[1] + 1, samples.weights), 0.5))
+        spent = self._rows_per_column * (inputs.shape[1] + 1)
+        doubt = 1 / (1 - min(share_of_rows(spent, samples.weights), 0.5))
         self.outliers_ = flag_outliers(residuals, weights, doubt * scale, least)
 
     def _is_plain(self, X: Any) -> bool:

@@ -56,6 +56,7 @@ class RobustLinearRegressor(RobustRegressor):
 
     format_name = "linear"
     _default_loss = "bisquare"
+    _rows_per_column = 1
     _resolution = 1e-6
 
     def __init__(

@@ -75,6 +75,7 @@ class RobustMLPRegressor(RobustRegressor):
 
     format_name = "mlp"
     _default_loss = "euclidean"
+    _rows_per_column = 2
     _resolution = 1e-2
     _network: Network
 

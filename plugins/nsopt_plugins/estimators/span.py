@@ -13,7 +13,9 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.recipe import Recipe
 from nsopt_plugins.estimators.samples import Samples
 
-_THIN, _ROUNDING = 1e-4, 1e-9  # singular values, as shares of the largest
+#: Singular values, as shares of the largest: one that costs digits, one that is only the data's
+#: rounding, and one that is only ours.
+_THIN, _ROUNDING, _NONE = 1e-4, 1e-9, 1e-13
 
 
 @dataclass(frozen=True)
@@ -89,5 +91,5 @@ def _of_many_rows(rows: Array) -> tuple[Array, bool]:
         return directions, False
     # The products have lost the digits that tell a thin direction from none.
     _, sizes, directions = np.linalg.svd(np.linalg.qr(rows, mode="r"))
-    is_spanned = sizes > _ROUNDING * sizes[0]
-    return directions[is_spanned].T, bool((sizes[is_spanned] < _THIN * sizes[0]).any())
+    is_thin = ((_NONE * sizes[0] < sizes) & (sizes < _THIN * sizes[0])).any()
+    return directions[sizes > _ROUNDING * sizes[0]].T, bool(is_thin)

@@ -97,6 +97,14 @@ def test_powers_of_the_year():
     assert_allclose(RobustLinearRegressor().fit(X, y).predict(X), truth, atol=0.1)
 
 
+@pytest.mark.parametrize("digits", [6, 8, 10, 12, 14])
+def test_a_column_that_is_the_rounded_mean_of_others(digits):
+    X, y = plane()
+    expected = RobustLinearRegressor().fit(X, y).predict(X)
+    X = np.c_[X, X.mean(axis=1).round(digits)]
+    assert_allclose(RobustLinearRegressor().fit(X, y).predict(X), expected, atol=0.3)
+
+
 def test_weights_count_as_rows():
     X, y = plane(100)
     y[:60] += 20
