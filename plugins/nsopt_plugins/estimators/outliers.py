@@ -52,7 +52,9 @@ def without_skew(far: NDArray[np.bool_], residuals: Array, weights: Array) -> ND
     dropped, owners = np.zeros_like(far), np.abs(residuals).argmax(axis=1)
     for output, column in enumerate(residuals.T):
         sides = [np.flatnonzero(far & (owners == output) & (sign * column > 0)) for sign in (1, -1)]
-        allowed = min(weights[rows].sum() for rows in sides) + _IMBALANCE * weights.sum()
+        lighter = min((weights[rows] for rows in sides), key=np.sum)
+        chance = 2 * float(np.linalg.norm(lighter))  # by which two equal sides may well differ
+        allowed = lighter.sum() + max(chance, _IMBALANCE * weights.sum())
         for sign, rows in zip((1, -1), sides, strict=True):
             rows = rows[np.argsort(-sign * column[rows])]
             is_matched = weights[rows].cumsum() - weights[rows] < allowed

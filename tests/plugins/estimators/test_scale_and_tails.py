@@ -102,6 +102,13 @@ def test_skewed_noise_loses_its_outliers_and_keeps_its_tail():
     assert dropped[150:].sum() < 10 < (misses[150:] > 4).sum() / 3
 
 
+def test_outliers_on_both_sides_all_go_though_their_counts_differ():
+    misses = np.random.default_rng(0).normal(size=(70, 1))
+    misses[:14, 0] = np.geomspace(4.1, 9, 14) * np.where(np.arange(14) % 3, 1, -1)
+    far = np.arange(70) < 14
+    assert (without_skew(far, misses, np.ones(70)) == far).all()
+
+
 @pytest.mark.parametrize("noise", [1e-3, 1e-9])
 def test_a_network_follows_inputs_far_from_their_columns_bulk(noise):
     rng = np.random.default_rng(0)
