@@ -13,6 +13,7 @@ from scipy.optimize import Bounds
 
 from nsopt.curve_bounds import read_curve_bounds
 from nsopt.differences import Differences
+from nsopt.identifiability import merged_variables
 from nsopt.labels import check_same_rows
 from nsopt.loss import Loss
 from nsopt.multistart import solve
@@ -27,9 +28,7 @@ from nsopt.validation import (
     sample_matrix,
     sample_weights,
 )
-from nsopt.whitening import Mask, diagonal, whiten
-
-_INVOLVED = 1e-3  # a variable's least share in a combination that names it
+from nsopt.whitening import diagonal
 
 
 def minimize_residuals(
@@ -70,11 +69,13 @@ def minimize_residuals(
     if np.isfinite(problem.bounds).any():
         options["bounds"] = Bounds(*problem.bounds)
     result = solve(problem, **options)
+    # Constraints may settle a variable that the residuals leave open.
+    is_constrained = any(options.get(name) is not None for name in ("constraints", "convex_term"))
     if result.status in (Status.CONVERGED, Status.STALLED):
         if problem.has_wrong_jacobian(result.x):
             message = "jac contradicts the differences of fun. Mend it, or leave it out."
             result.update(success=False, status=Status.INCONSISTENT, message=message)
-        elif cause := problem.undetermined(result.x, result.certificate):
+        elif not is_constrained and (cause := problem.undetermined(result.x, result.certificate)):
             result.update(success=False, status=Status.STALLED, message=cause)
     result["residuals"] = problem.residuals(result.x).reshape(problem.shape)
     # Runs in other processes count their calls there.
@@ -155,12 +156,14 @@ class FunctionResiduals(ResidualProblem):
             return replace(found, error=np.inf)
         return found
 
+    @np.errstate(all="ignore")
     def undetermined(self, x: Array, certificate: Certificate | None) -> str | None:
         """A message that names the variables whose effect is gone, if there are any."""
-        cause, variables = "The residuals do not depend on {}", self._idle_variables(x)
+        cause, variables = "The objective does not depend on {}", self._idle_variables(x)
         is_exact = certificate and self.value(x, self.linearize(x)) <= certificate.tolerance
         if not (variables or is_exact):
-            cause, variables = "The effects of {} cancel", self._merged_variables(x)
+            cause = "The effects of {} cancel"
+            variables = merged_variables(self, x, self.x0, self.bounds)
         if not variables:
             return None
         names = ", ".join(f"x[{index}]" for index in variables)
@@ -171,35 +174,13 @@ class FunctionResiduals(ResidualProblem):
 
     def _idle_variables(self, x: Array) -> list[int]:
         """Those that have no effect on the samples that count, unless the bounds fix them."""
-        local, counts = self.linearize(x), self.weights > 0
+        local = self.linearize(x)
+        # A sample that lies where a bounded loss has levelled off does not count either.
+        pulls, losses = self.loss.subgradient(local.residuals), self.loss.value(local.residuals)
+        least = self.loss.value(np.zeros_like(local.residuals))
+        counts = (self.weights > 0) & (pulls.any(axis=1) | (losses <= least))
         is_idle = self._differences(x, local.residuals).find_idle(local.jacobian, counts)
         return np.flatnonzero(is_idle & np.less(*self.bounds)).tolist()
-
-    def _merged_variables(self, x: Array) -> list[int]:
-        """Those in a combination that has no effect at `x`, unless it never has one."""
-        held = (x <= self.bounds[0]) | (x >= self.bounds[1])
-        local = self.linearize(x)
-        if not np.isfinite(lengths := np.sqrt(diagonal(self.gram(local)))).all():
-            return []
-        basis = whiten(self, local, self.decay, held)
-        flat = basis.blocks[0].T[~basis.is_real[0] & ~held] * lengths
-        if not flat.size:
-            return []
-        nearby = np.clip(x * np.random.default_rng(0).uniform(0.9, 1.1, len(x)), *self.bounds)
-        changes = np.abs(self.linearize(nearby).jacobian - local.jacobian).max(axis=(1, 2))
-        is_linear = (changes <= _INVOLVED * np.abs(local.jacobian).max(axis=(1, 2))).all()
-        rank = np.count_nonzero(~held) - len(flat)
-        if is_linear or all(self._clear_rank(at, ~held) <= rank for at in (nearby, self.x0)):
-            return []
-        return np.flatnonzero(np.linalg.norm(flat, axis=0) > _INVOLVED).tolist()
-
-    @np.errstate(all="ignore")
-    def _clear_rank(self, x: Array, variables: Mask) -> int:
-        """The rank of these variables' Jacobian, as far as no error of it leaves any doubt."""
-        products = self.gram(self.linearize(x))[0][np.ix_(variables, variables)]
-        lengths = np.sqrt(products.diagonal())
-        cosines = np.nan_to_num(products / lengths / lengths[:, None])
-        return int(np.count_nonzero(np.linalg.eigvalsh(cosines) > 1e4 * self.precision))
 
     def _differences(self, x: Array, residuals: Array) -> Differences:
         size = self.typical_size(residuals)

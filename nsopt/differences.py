@@ -80,7 +80,7 @@ class Differences:
     @np.errstate(all="ignore")
     def find_idle(self, jacobian: Array, samples: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which variables move none of these samples' residuals by an amount that could matter."""
-        slopes = np.abs(jacobian[:, samples]).max(axis=(1, 2))
+        slopes = np.abs(jacobian[:, samples]).max(axis=(1, 2), initial=0)
         terms = slopes * np.abs(self.x)
         least = max(np.sqrt(self.precision) * self.size, 1e3 * self.precision * terms.max())
         is_idle: NDArray[np.bool_] = terms <= least

@@ -141,6 +141,11 @@ class ResidualProblem(Problem):
         return self.has_exact_subdifferential and self.loss.has_curvature
 
     @property
+    def is_curve(self) -> bool:
+        """Whether the residuals are nonlinear in variables of any scale, as in a curve fit."""
+        return not (self.is_affine or self.is_well_scaled)
+
+    @property
     def coupled_variables(self) -> int:
         """The size of the Hessian's diagonal blocks."""
         return self.dimension

@@ -137,6 +137,8 @@ def _whiten(problem: ResidualProblem, local: Linearization, ridge: Array, held: 
         worst = np.inf
     if basis := whiten_matrix(grams, helds, worst):
         return basis
+    if not np.isfinite(grams).all():  # nothing can be measured, so leave the variables as they are
+        return Basis(np.eye(grams.shape[1])[None], np.ones((1, grams.shape[1]), bool), 1.0)
     lengths = np.sqrt(diagonals)
     errors = problem.column_errors(local).reshape(-1, grams.shape[1])[: len(grams)]
     errors = errors / np.where(lengths > 0, lengths, np.inf)

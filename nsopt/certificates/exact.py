@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from nsopt.certificates.bends import Bends
 from nsopt.curvature import Curvature
 from nsopt.problem import Limits
 from nsopt.residual import Linearization, ResidualProblem
 from nsopt.result import Certificate
-from nsopt.sets import Box, ConvexSet, LinearMap, Point
+from nsopt.sets import Box, ConvexSet, LinearMap
 from nsopt.validation import Array
 from nsopt.whitening import Basis, Mask, diagonal, whiten, whiten_matrix
 
@@ -25,9 +26,6 @@ Indices = NDArray[np.intp]
 _AFFINE_FLOOR, _CURVED_FLOOR, _BLIND_FLOOR = 1e-6, 1e-3, 1.0
 _RESOLUTION = 1e-11  # of the residuals, as a share of the outputs
 _MOST_WIDENING = 50  # of the tolerance, where the terms of the outputs cancel
-_SMALL_BEND = 0.01  # of a probe, as a share of the residuals
-_HEAD_ON = 1e-3  # the least cosine between a bend and the loss's slopes
-_MOST_PROBES = 20
 _RANGE = 100.0  # how far a network's weights are taken to move
 
 
@@ -49,34 +47,40 @@ class _Scales:
     stiffness: float
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def certify(
     problem: ResidualProblem, x: Array, start: Array, tol: float, bounds: Limits | None = None
 ) -> Certificate:
     local = problem.linearize(x)
     value, columns = problem.value(x, local), np.sqrt(diagonal(problem.gram(local)))
+    if not np.isfinite(value + columns.sum()):  # some square has overflowed
+        return Certificate(np.inf, 0.0, np.inf, 0.0, exact=True)
     scales = _scales(problem, local, x, start, tol, value, columns)
     locality, kinks, error = _active_kinks(problem, local.residuals, scales)
     sides = np.zeros((2, len(x)), bool)
     if bounds:
-        with np.errstate(invalid="ignore"):  # the most that the way to each bound can gain
-            gains = np.abs(x - bounds) * (scales.pull * columns + problem.decay * np.abs(x))
+        # The most that the way to each bound can gain.
+        gains = np.abs(x - bounds) * (scales.pull * columns + problem.decay * np.abs(x))
         sides = gains <= scales.tolerance / (4 * len(x))
         error += float(gains[sides].sum())
     slopes = problem.subdifferential(x, locality)
     shortest, fall = _shortest(slopes, sides), 0.0
     if shortest.any():
-        for basis in _metrics(problem, local, scales, kinks, sides[0] | sides[1]):
+        held = sides[0] | sides[1]
+        for basis in _metrics(problem, local, scales, kinks, held):
+            # Any element gives a bound, and the one at hand is mostly short enough.
             fall = np.inf if sides.any() else _square(basis.pull_back(shortest)) / 2
-            if error + fall > scales.tolerance:
+            if not error + fall <= scales.tolerance:
                 whitened = slopes.image(LinearMap(basis.pull_back, basis.apply_real))
                 fall = _square(_shortest(whitened, sides)) / 2
             if error + fall <= scales.tolerance:
                 break
         else:
-            if not (problem.is_affine or problem.is_well_scaled or kinks.size):
-                fall = _fall_with_bends(problem, x, local, basis, sides, scales, bounds)
+            if problem.is_curve and not kinks.size:
+                bends = Bends(problem, x, local, bounds, scales.tolerance)
+                fall = bends.fall(basis, _shortest(whitened, sides), ~held)
     # No loss is negative, so a value cannot fall by more than itself.
-    error = min(error + fall, value) if value >= 0 else error + fall
+    error = float(min(error + fall, value) if value >= 0 else error + fall)
     return Certificate(_square(shortest) ** 0.5, locality, error, scales.tolerance, exact=True)
 
 
@@ -101,13 +105,15 @@ def _scales(
     size = min(abs(value), slope * typical + float(problem.decay @ x**2))
     tolerance = max(
         tol * size,
+        # A fit that is all but exact meets the absolute part of the tolerance.
         min(slope * resolution, tol * (1 + abs(value))),
+        # Rounding widens it further, but not so far that the claim would mean nothing.
         min(4 * slope * rounding, max(_MOST_WIDENING * tol * abs(value), slope * finest)),
         1e-300,
     )
     locality = max(1e-2 * np.sqrt(tol) * typical, 4 * resolution)
     pull = float(np.sqrt((weights @ pulls**2).sum())) or 1e-100
-    return _Scales(tolerance, locality, pull, tol * pull / tolerance * pull)
+    return _Scales(float(tolerance), float(locality), pull, tol * pull / tolerance * pull)
 
 
 def _active_kinks(
@@ -139,6 +145,7 @@ def _metrics(
     is_blind = problem.is_well_scaled or not problem.has_curvature
     share = _BLIND_FLOOR if is_blind else _AFFINE_FLOOR if problem.is_affine else _CURVED_FLOOR
     floor = share * scales.stiffness
+    # A saturated unit can always gain a little more, by weights that grow without end.
     ridge = problem.decay + problem.is_well_scaled * scales.pull**2 / scales.stiffness / _RANGE**2
     plain = whiten(problem, local, ridge / floor, held)
     yield replace(plain, blocks=plain.blocks / np.sqrt(floor))
@@ -159,57 +166,6 @@ def _true_curvature(
     is_true = np.asarray(np.isclose(narrow.diagonal, wide.diagonal, rtol=0.1, atol=0).all(axis=1))
     is_true[kinks] = False
     return narrow.weighted((problem.weights * is_true)[:, None])
-
-
-def _fall_with_bends(
-    problem: ResidualProblem,
-    x: Array,
-    local: Linearization,
-    basis: Basis,
-    sides: Mask,
-    scales: _Scales,
-    bounds: Limits | None,
-) -> float:
-    """The fall of a smooth objective, with the residuals' own curvature along each principal axis.
-
-    That is all the curvature there is at a minimum where the Jacobian is singular.
-    """
-    pulls = problem.weights[:, None] * problem.loss.subgradient(local.residuals)
-    slopes = basis.pull_back(local.pullback(pulls) + problem.decay * x)
-    slopes, free = _shortest(Point(slopes), sides), ~sides.any(axis=0)
-    axes = basis.real_matrix(len(x))[:, free]
-    lengths = np.sqrt(diagonal(problem.gram(local)))
-    turn = np.linalg.svd(lengths[:, None] * axes, full_matrices=False)[2]
-
-    @np.errstate(all="ignore")
-    def rises(step: Array) -> Iterator[float]:
-        """To each side, what the bend adds to the value. 0 where it only leaves a curved valley."""
-        for move in step, -step:
-            if bounds and not np.array_equal(x + move, np.clip(x + move, *bounds)):
-                yield np.inf
-                continue
-            change = problem.linearize(x + move).residuals - local.residuals
-            rise = np.vdot(pulls, change - local.pushforward(move))
-            size = scales.pull * np.sqrt((problem.weights @ change**2).sum())
-            yield (
-                np.inf
-                if not size < scales.pull**2 * _SMALL_BEND / scales.stiffness
-                else rise * (rise > _HEAD_ON * size)
-            )
-
-    fall = _square(slopes[~free]) / 2
-    for axis, slope in zip(turn @ axes.T, turn @ slopes[free], strict=True):
-        curvature = 1.0
-        if slope**2 > scales.tolerance / len(x):
-            length = 10 * scales.tolerance / abs(slope)
-            for _ in range(_MOST_PROBES):
-                low, high = sorted(rises(length * axis))
-                if high < np.inf:
-                    curvature += 2 * low / length**2
-                    break
-                length /= 10
-        fall += slope**2 / curvature / 2
-    return float(fall)
 
 
 def _shortest(slopes: ConvexSet, sides: Mask) -> Array:

@@ -40,13 +40,13 @@ class Step:
         is_damped: Whether the damping may have hidden a fall along a flat direction.
     """
 
-    length: float
-    decrement: float
-    value: float
-    noise: float
-    gap: float
-    is_pure: bool
-    is_damped: bool
+    length: float = 0.0
+    decrement: float = np.inf
+    value: float = np.inf
+    noise: float = 0.0
+    gap: float = np.inf
+    is_pure: bool = False
+    is_damped: bool = False
 
 
 class SmoothedNewton:
@@ -61,11 +61,10 @@ class SmoothedNewton:
         self._weights = problem.weights[:, None]
         residuals = self.local.residuals
         slopes, curvature = problem.loss.derivatives(residuals, width)
-        #: Whether this is linear least squares, as far as the start and the first step can tell.
+        #: Whether this is linear least squares, as far as the start and the steps can tell.
         self.is_quadratic = np.array_equal(curvature.diagonal * residuals, slopes) and bool(
             curvature.diagonal.min() == curvature.diagonal.max()
         )
-        self._is_first = True
         # From far away, the first step had better be one of reweighted least squares.
         self._multipliers = curvature @ residuals if is_cold else slopes
         is_wild = row_norms(residuals, np.inf) > _WILD * max(problem.typical_size(residuals), width)
@@ -119,9 +118,10 @@ class SmoothedNewton:
         if not self.problem.is_affine and np.isfinite(direction).all():
             ahead = self.problem.linearize(self._moved(direction))
             miss = ahead.residuals - self.local.residuals - change
-            if self._is_first:
-                self.is_quadratic &= bool(np.abs(miss).max() <= _STRAIGHT * np.abs(change).max())
-                self._is_first = False
+            if self.is_quadratic:
+                rounding = self._blur() + self.problem.precision * np.abs(ahead.residuals).max()
+                most = _STRAIGHT * np.abs(change).max() + 100 * rounding
+                self.is_quadratic = bool(np.abs(miss).max() <= most)
             pull = self.local.pullback(weighted @ miss)
             if room:  # with both ends inside the bounds, so is the curve between them
                 bend = self.system.step(gradient + pull, room) - direction
@@ -130,6 +130,10 @@ class SmoothedNewton:
             if np.isfinite(bend).all():
                 return bend
         return np.zeros(len(direction))
+
+    def _blur(self) -> float:
+        """The norm of the residuals' rounding, at the size of the terms that add up to them."""
+        return float(4 * self.problem.precision * np.sqrt(self.system.squares @ self.x**2))
 
     def _moved(self, step: Array) -> Array:
         """The point after a step, exactly on any bound that it reaches up to rounding."""
@@ -147,8 +151,7 @@ class SmoothedNewton:
         problem, x, metric = self.problem, self.x, self.system.metric
         losses = problem.loss.smoothed_value(self.local.residuals, width)
         value = float(self._tame_weights @ np.abs(losses) + problem.decay @ x**2)
-        # The residuals are rounded too, at the size of the terms that add up to them.
-        blur = 4 * problem.precision * np.sqrt(self.system.squares @ x**2)
+        blur = self._blur()
         pull = np.sqrt((self._tame_weights @ slopes**2).sum())
         noise = _ROUNDING * value + blur * (pull / 8 + 100 * self.system.stiffness * blur)
         straight, curved = metric @ direction**2, metric @ bend**2
@@ -166,9 +169,9 @@ class SmoothedNewton:
         else:
             length = 0.0
         is_pure = length == 1 and self.system.damped_share(direction) <= _PURE * decrement
-        is_damped = self.system.hides_a_direction
+        is_damped = self.system.dominance > (_PURE / 10 if self.is_quadratic else 1)
         # Less damping cannot help a pure step, and would let a bent one stray along flat axes.
-        is_bent = is_pure and curved > _BENT * straight and not problem.is_well_scaled
+        is_bent = is_pure and curved > _BENT * straight and problem.is_curve
         if length < 1:
             self.system.damp_more(length)
         elif fall > decrement / 4 - noise and not is_bent:

@@ -13,6 +13,7 @@ from nsopt.whitening import Basis, as_blocks, diagonal, joined, triangular_root,
 
 _DAMPING_FACTOR = 4.0
 _LEAST_DAMPING = 1e-15  # as a share of the curvature in the flattest direction
+_BOLDNESS_AFTER_A_CUT = 1 / 8  # the power of the usual factor by which the damping then falls
 _SKETCH = 10  # rows per variable
 _DEPENDENT = 1e2  # the Jacobian's condition number, beyond which the system is whitened
 
@@ -40,6 +41,7 @@ class DampedSystem:
         self._factors: list[Array] = []
         self._basis: Basis | None = None
         self._whitened: Linearization | None = None
+        self._boldness = 1.0
         self._flatness = 1.0  # the metric over the curvature, in the flattest direction
         self.is_sketching = (
             problem.is_well_scaled and len(problem.weights) > 3 * _SKETCH * problem.dimension
@@ -47,9 +49,9 @@ class DampedSystem:
         self._rng = np.random.default_rng(0)
 
     @property
-    def hides_a_direction(self) -> bool:
-        """Whether the damping outweighs the curvature in some direction."""
-        return self.damping * self._flatness > 1 and not self._problem.is_well_scaled
+    def dominance(self) -> float:
+        """The damping over the curvature in the flattest direction. A network's is not known."""
+        return 0.0 if self._problem.is_well_scaled else self.damping * self._flatness
 
     def factorize(
         self, x: Array, local: Linearization, curvature: Curvature, multipliers: Array, width: float
@@ -92,10 +94,14 @@ class DampedSystem:
     def damp_more(self, length: float = 0.0) -> None:
         """Answer a step of which only this share could be taken."""
         self.damping /= max(length, 1 / _DAMPING_FACTOR)
+        if self._problem.is_curve:
+            self._boldness = _BOLDNESS_AFTER_A_CUT
 
     def damp_less(self, is_sure: bool) -> None:
-        least = _LEAST_DAMPING / self._flatness
-        self.damping = max(self.damping / _DAMPING_FACTOR ** (1 + is_sure), least)
+        """After a step was cut, a curve regains its pace slowly, or every other step would be."""
+        factor = _DAMPING_FACTOR ** (self._boldness * (1 + is_sure))
+        self.damping = max(self.damping / factor, _LEAST_DAMPING / self._flatness)
+        self._boldness = min(2 * self._boldness, 1.0)
 
     def _cholesky(self, added: Array | float) -> bool:
         """Factorise with this added to the diagonal. False if it is worth trying with more."""

@@ -169,9 +169,10 @@ def through_the_estimator(case):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("seed", sorted({*range(COUNT), *HARD}))
 @pytest.mark.parametrize("fit", [through_solve, through_curve_fitting, through_the_estimator])
-def test_success_is_never_false(fit, seed):
+def test_the_optimum_is_reached_and_claimed(fit, seed):
     success, excess = fit(random_case(seed))
-    assert excess < 1e-4 or not success
+    assert success
+    assert excess < 1e-6
 
 
 def test_differences_reach_the_optimum_among_nearly_dependent_variables():
