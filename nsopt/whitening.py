@@ -139,15 +139,15 @@ def _whiten(problem: ResidualProblem, local: Linearization, ridge: Array, held: 
         return basis
     if not np.isfinite(grams).all():  # nothing can be measured, so leave the variables as they are
         return Basis(np.eye(grams.shape[1])[None], np.ones((1, grams.shape[1]), bool), 1.0)
-    lengths = np.sqrt(diagonals)
+    lengths = np.sqrt(np.where(diagonals > 0, diagonals, 1))
     errors = problem.column_errors(local).reshape(-1, grams.shape[1])[: len(grams)]
-    errors = errors / np.where(lengths > 0, lengths, np.inf)
     rounding = EPSILON * np.clip(local.residuals.size, *_ROUNDING)
-    bases, size = [], grams.shape[1]
-    for index, (gram, error) in enumerate(zip(grams, np.maximum(errors, rounding), strict=True)):
-        root = _root(problem.weights, local, gram, ridge, slice(index * size, (index + 1) * size))
-        bases.append(_whiten_root(root, error, helds[index]))
-    return _stack(bases)
+    errors, size = np.maximum(errors / lengths, rounding), grams.shape[1]
+    blocks = (
+        _Block(problem.weights, local, ridge, slice(first, first + size), lengths[first // size])
+        for first in range(0, errors.size, size)
+    )
+    return _stack(list(map(_whiten_by_products, blocks, grams, errors, helds)))
 
 
 def whiten_matrix(blocks: Array, held: Mask, worst: float = np.inf) -> Basis | None:
@@ -157,67 +157,86 @@ def whiten_matrix(blocks: Array, held: Mask, worst: float = np.inf) -> Basis | N
         lengths = np.sqrt(block.diagonal())
         if not 0 < lengths.min() <= lengths.max() < np.inf:
             return None
-        root, failed = dpotrf((block / lengths / lengths[:, None]).T, overwrite_a=True)
+        cosines, free = block / lengths / lengths[:, None], len(block) - int(is_held.sum())
+        order = np.argsort(is_held, kind="stable")
+        if is_held.any():
+            cosines = (np.tril(cosines) + np.tril(cosines, -1).T)[np.ix_(order, order)]
+        root, failed = dpotrf(cosines.T, overwrite_a=True)
         if failed:
             return None
-        inverse = dtrtri(root)[0]
-        condition = float(np.abs(inverse).max())
-        if not condition <= worst:
+        if is_held.any():  # these are not made orthogonal to each other
+            root[free:, free:] = np.diag(np.linalg.norm(root[free:, free:], axis=0))
+        axes = dtrtri(root)[0]
+        if not (condition := float(np.abs(axes).max())) <= worst:
             return None
-        bases.append(
-            _whiten_root(root * lengths, np.zeros(len(root)), is_held)
-            if is_held.any()
-            else Basis(inverse[None] / lengths[:, None], ~is_held[None], condition)
-        )
+        if is_held.any():
+            axes[np.ix_(order, order)] = axes.copy()
+        bases.append(Basis(axes[None] / lengths[:, None], np.ones((1, len(axes)), bool), condition))
     return _stack(bases)
 
 
-def _root(weights: Array, local: Linearization, gram: Array, ridge: Array, block: slice) -> Array:
-    """A matrix R with `RᵀR = gram`, whose flat directions come from the Jacobian itself.
+@dataclass(frozen=True)
+class _Block:
+    """Some columns of the weighted Jacobian over the ridge's root, divided by their lengths."""
 
-    The Gram matrix has lost those to rounding, but tells the others well enough.
+    weights: Array
+    local: Linearization
+    ridge: Array
+    variables: slice
+    lengths: Array
+
+    def image(self, axis: Array) -> Array:
+        step = self.step(axis)
+        changes = np.sqrt(self.weights[:, None]) * self.local.pushforward(step)
+        return np.append(changes, (np.sqrt(self.ridge) * step)[self.variables])
+
+    def orthogonal(self, axis: Array, others: Array) -> Array:
+        """The axis, less its parts along some whose images are orthonormal."""
+        step = self.step(axis)
+        pull = self.local.pullback(self.weights[:, None] * self.local.pushforward(step))
+        rest: Array = (
+            axis - others @ ((pull + self.ridge * step)[self.variables] / self.lengths) @ others
+        )
+        return rest
+
+    def step(self, axis: Array) -> Array:
+        step = np.zeros(len(self.ridge))
+        step[self.variables] = axis / self.lengths
+        return step
+
+
+def _whiten_by_products(block: _Block, gram: Array, errors: Array, held: Mask) -> Basis:
+    """The Gram matrix has lost the flat directions to rounding, so the Jacobian is asked for them.
+
+    An axis has no effect if the columns' relative `errors` could make all of it.
     """
-    lengths = np.sqrt(gram.diagonal())
-    lengths[lengths == 0] = 1
-    squares, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
-    is_flat = squares < _WORST_FOR_CHOLESKY**-2
-    sizes, steep, flat = np.sqrt(squares[~is_flat, None]), axes.T[~is_flat], axes.T[is_flat]
-    root, direction = sizes * steep, np.zeros(len(ridge))
-    scales = np.sqrt(weights[:, None])
+    axes, sizes, free = np.eye(len(gram)), np.ones(len(gram)), np.flatnonzero(~held)
+    cosines = gram / block.lengths / block.lengths[:, None]
+    squares, turn = np.linalg.eigh(cosines[np.ix_(free, free)])
+    axes[np.ix_(free, free)], sizes[free] = turn.T, np.sqrt(np.abs(squares))
+    is_real = ~held & (sizes > 1 / _WORST_FOR_CHOLESKY)
 
-    def change(axis: Array) -> Array:
-        direction[block] = axis / lengths
-        return scales * local.pushforward(direction)
+    def is_clear(rows: Mask) -> Mask:
+        clear: Mask = sizes[rows] > np.linalg.norm(axes[rows] * errors, axis=1)
+        return clear
 
-    rows = []
-    for axis in flat:
-        # Take out what rounding has mixed in of the steep directions.
-        pull = local.pullback(scales * change(axis)) + ridge * direction
-        shares = steep @ (pull[block] / lengths) / sizes[:, 0]
-        root += np.outer(shares, axis)
-        rest = change(axis - (shares / sizes[:, 0]) @ steep)
-        rows.append(np.append(rest, (np.sqrt(ridge) * direction)[block]))
-    if rows:
-        root = np.vstack([root, triangular_root(np.transpose(rows)) @ flat])
-    scaled: Array = root * np.sqrt(gram.diagonal())
-    return scaled
-
-
-def _whiten_root(root: Array, errors: Array, held: Mask) -> Basis:
-    """An axis has no effect if the columns' relative `errors` could make all of it."""
-    lengths = np.linalg.norm(root, axis=0)
-    lengths[lengths == 0] = 1
-    root, free = root / lengths, np.flatnonzero(~held)
-    left, singular, right = svd(root[:, free], full_matrices=False)
-    is_kept = singular > np.linalg.norm(right * errors[free], axis=1)
-    axes, sizes = np.eye(len(root)), np.empty(len(root))
-    axes[np.ix_(free, free)], sizes[free] = right.T, singular
-    shares = left[:, is_kept].T @ root[:, held]
-    axes[np.ix_(free, held)] = -right[is_kept].T / singular[is_kept] @ shares
-    sizes[held] = np.linalg.norm(root[:, held] - left[:, is_kept] @ shares, axis=0)
-    is_real = sizes > np.linalg.norm(axes.T * errors, axis=1)
+    if (flat := ~(held | is_real)).any():
+        steep = axes[is_real] / sizes[is_real, None]
+        axes[flat] = [block.orthogonal(axis, steep) for axis in axes[flat]]
+        images = np.array([block.image(axis) for axis in axes[flat]])
+        sizes[flat] = np.linalg.norm(images, axis=1)
+        if is_clear(flat).any():
+            root = triangular_root(images.T)
+            _, sizes[flat], turn = svd(root, lapack_driver="gesvd")  # the default may not converge
+            axes[flat] = turn @ axes[flat]
+            is_real[flat] = is_clear(flat)
+    others = axes[is_real] / sizes[is_real, None]
+    for index in np.flatnonzero(held):
+        axes[index] = block.orthogonal(block.orthogonal(axes[index], others), others)
+        sizes[index] = np.linalg.norm(block.image(axes[index]))
+    is_real[held] = is_clear(held)
     sizes[~is_real] = 1
-    return Basis((axes / sizes / lengths[:, None])[None], is_real[None], 1 / sizes.min())
+    return Basis((axes.T / sizes / block.lengths[:, None])[None], is_real[None], 1 / sizes.min())
 
 
 def _stack(bases: list[Basis]) -> Basis:

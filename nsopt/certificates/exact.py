@@ -67,7 +67,7 @@ def certify(
     shortest, fall = _shortest(slopes, sides), 0.0
     if shortest.any():
         held = sides[0] | sides[1]
-        for basis in _metrics(problem, local, scales, kinks, held):
+        for basis in _metrics(problem, local, tol, scales, kinks, held):
             # Any element gives a bound, and the one at hand is mostly short enough.
             fall = np.inf if sides.any() else _square(basis.pull_back(shortest)) / 2
             if not error + fall <= scales.tolerance:
@@ -137,6 +137,7 @@ def _active_kinks(
 def _metrics(
     problem: ResidualProblem,
     local: Linearization,
+    tol: float,
     scales: _Scales,
     kinks: Indices,
     held: Mask,
@@ -148,6 +149,11 @@ def _metrics(
     # A saturated unit can always gain a little more, by weights that grow without end.
     ridge = problem.decay + problem.is_well_scaled * scales.pull**2 / scales.stiffness / _RANGE**2
     plain = whiten(problem, local, ridge / floor, held)
+    if problem.is_curve:
+        # A slope that the errors of differences could make is no evidence of a fall.
+        errors = problem.column_errors(local) / np.sqrt(diagonal(problem.gram(local)))
+        doubt = (3 * plain.condition * np.nan_to_num(errors).max()) ** 2 / tol
+        floor = float(np.clip(doubt, share, _BLIND_FLOOR)) * scales.stiffness
     yield replace(plain, blocks=plain.blocks / np.sqrt(floor))
     if is_blind:
         return
@@ -160,12 +166,25 @@ def _metrics(
 def _true_curvature(
     problem: ResidualProblem, residuals: Array, locality: float, kinks: Indices
 ) -> Curvature:
-    """The weighted curvature of the samples in which it does not come from smoothing a kink."""
-    apart = _at_least(residuals, locality)
-    narrow, wide = (problem.loss.derivatives(apart, share * locality)[1] for share in (1e-3, 2e-3))
-    is_true = np.asarray(np.isclose(narrow.diagonal, wide.diagonal, rtol=0.1, atol=0).all(axis=1))
+    """The loss's weighted curvature, less what only comes from smoothing a kink."""
+    least = 1e-3 * locality  # at 0, a power below 2 has infinite curvature
+    apart = _at_least(residuals, least)
+    narrow, wide = (problem.loss.derivatives(apart, share * least)[1] for share in (1e-3, 2e-3))
+    is_true = _agree(narrow.diagonal, wide.diagonal)
     is_true[kinks] = False
-    return narrow.weighted((problem.weights * is_true)[:, None])
+    factors = None
+    if narrow.factors is not None and wide.factors is not None:
+        # A negative term is semidefinite only together with the whole diagonal.
+        is_kept = _agree(narrow.factors, wide.factors)
+        is_kept &= (narrow.factors > 0) | is_true.all(axis=1, keepdims=True)
+        is_true &= is_kept
+        factors = narrow.factors * is_kept
+    true = Curvature(narrow.diagonal * is_true, narrow.vectors, factors)
+    return true.weighted(problem.weights[:, None])
+
+
+def _agree(one: Array, other: Array) -> Mask:
+    return np.abs(one - other) <= 0.1 * np.abs(other)
 
 
 def _shortest(slopes: ConvexSet, sides: Mask) -> Array:

@@ -85,8 +85,7 @@ class Path:
     def _is_centred(self, step: Step, tol: float) -> bool:
         """Whether the point is as near this width's minimiser as the smoothing deserves."""
         newton, damping = self.newton, self.newton.system.damping
-        # Less damping may show more to gain, unless the smoothing swamps the objective anyway.
-        if step.is_damped and step.length == 1 and step.decrement > 0 and 2 * step.gap < step.value:
+        if self._is_held_back(step, tol):
             return False
         # Least squares goes on as iterative refinement, for as long as that gains digits.
         rate = step.decrement / (self._last_step.decrement or np.inf)
@@ -101,6 +100,15 @@ class Path:
             return step.decrement * max(damping / _UNDAMPED, 1) <= tol / 100 * step.value
         # The decrement tells of the step's start. A pure Newton step may well have ended nearer.
         return step.is_pure and newton.misprediction(self._width) < step.gap
+
+    def _is_held_back(self, step: Step, tol: float) -> bool:
+        """Whether less damping may show more to gain along a flat direction."""
+        if step.length < 1 or step.decrement <= 0 or 2 * step.gap > step.value:
+            return False
+        if self.newton.is_quadratic and not step.gap:
+            return step.dominance > _REFINING / 10
+        enough = max(_CENTRED * step.gap, tol / 1000 * step.value)
+        return step.dominance > 1 and step.dominance * step.decrement > enough
 
     def _widen(self, gap: float) -> None:
         """Where a step gains more than the smoothing costs, the width fell too soon."""

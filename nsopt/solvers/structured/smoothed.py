@@ -37,7 +37,7 @@ class Step:
         noise: The largest decrement whose fall rounding can hide.
         gap: How far the smoothed objective is from the exact one, at the step's end.
         is_pure: Whether it was a whole step, on which the damping had little effect.
-        is_damped: Whether the damping may have hidden a fall along a flat direction.
+        dominance: The damping over the curvature in the flattest direction.
     """
 
     length: float = 0.0
@@ -46,7 +46,7 @@ class Step:
     noise: float = 0.0
     gap: float = np.inf
     is_pure: bool = False
-    is_damped: bool = False
+    dominance: float = 0.0
 
 
 class SmoothedNewton:
@@ -169,7 +169,7 @@ class SmoothedNewton:
         else:
             length = 0.0
         is_pure = length == 1 and self.system.damped_share(direction) <= _PURE * decrement
-        is_damped = self.system.dominance > (_PURE / 10 if self.is_quadratic else 1)
+        dominance = self.system.dominance
         # Less damping cannot help a pure step, and would let a bent one stray along flat axes.
         is_bent = is_pure and curved > _BENT * straight and problem.is_curve
         if length < 1:
@@ -177,7 +177,7 @@ class SmoothedNewton:
         elif fall > decrement / 4 - noise and not is_bent:
             self.system.damp_less(is_sure=fall > 0.4 * decrement and not problem.is_well_scaled)
         gap = self._tame_weights @ np.abs(losses - problem.loss.value(self.local.residuals))
-        return Step(length, decrement, value, noise / _ARMIJO, float(gap), is_pure, is_damped)
+        return Step(length, decrement, value, noise / _ARMIJO, float(gap), is_pure, dominance)
 
     def _fall(self, losses: Array, falls: Array, trial: Array) -> float:
         if (wild := self._wild).size:

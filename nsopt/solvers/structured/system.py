@@ -186,5 +186,7 @@ def _bounded_least_squares(matrix: Array, targets: Array, limits: Limits) -> Arr
     if free.any() and np.isfinite(units).all() and np.isfinite(matrix).all():
         scaled = (matrix * (units / size))[:, free]
         found = lsq_linear(scaled, targets / size, (lower[free], upper[free]), "bvls", tol=1e-30)
-        solution[free] = found.x * units[free]
+        sides = found.active_mask  # on which `found.x` lies only up to rounding
+        ends = [limits[0][free], limits[1][free]]
+        solution[free] = np.select([sides < 0, sides > 0], ends, found.x * units[free])
     return solution

@@ -52,7 +52,7 @@ def test_the_verdict_is_the_same_in_any_variables(loss, miss):
     X, y = plain_data(1)
     options = {"loss": loss, "intercept": False}
     plain = nsopt.make_problem("linear", X, y, **options)
-    x = nsopt.solve(plain).x + [0, 0, 0, miss]  # which becomes the flattest direction
+    x = nsopt.solve(plain).x + miss * np.eye(4)[3]  # which becomes the flattest direction
     expected = plain.certify(x, 0 * x, 1e-8)
     assert expected.holds == (not miss)
     for condition, units in (1, 1e13), (1e6, 1), (1e5, 1e-9):
