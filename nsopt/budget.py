@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
+from nsopt.clock import now
 from nsopt.result import Status
 from nsopt.settings import Settings
 
@@ -14,7 +13,7 @@ class Budget:
     def __init__(self, settings: Settings, dimension: int) -> None:
         self._settings = settings
         self._default_points = 10_000 + 100 * min(dimension, 1000)
-        self._seconds, self._clock = 0.0, time.monotonic()
+        self._began = now()
         self.points = self.extra_calls = 0
         self.calls_per_point = 1
 
@@ -32,25 +31,22 @@ class Budget:
             return Status.MAX_EVALUATIONS
         if settings.max_iterations is not None and iterations >= settings.max_iterations:
             return Status.MAX_ITERATIONS
-        if settings.max_seconds is not None:
-            elapsed = self._seconds + max(time.monotonic() - self._clock, 0)
-            if elapsed >= settings.max_seconds:
-                return Status.MAX_SECONDS
-        return Status.RUNNING
+        return Status.MAX_SECONDS if self.is_out_of_time else Status.RUNNING
 
-    @contextmanager
-    def pause(self) -> Iterator[None]:
-        """Stop the clock, for as long as the solver may be compiling its loops."""
-        self._seconds += time.monotonic() - self._clock
-        self._clock = math.inf
-        try:
-            yield
-        finally:
-            self._clock = time.monotonic()
+    @property
+    def is_out_of_time(self) -> bool:
+        seconds = self._settings.max_seconds
+        return seconds is not None and now() - self._began >= seconds
+
+    @property
+    def deadline(self) -> float:
+        """When the time will be spent, by `time.monotonic`, unless the clock is paused first."""
+        seconds = self._settings.max_seconds
+        return math.inf if seconds is None else time.monotonic() + seconds - (now() - self._began)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_seconds": self._seconds + max(time.monotonic() - self._clock, 0)}
+        return vars(self) | {"_began": self._began - now()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Time spent in storage does not count, and another process has another clock.
-        vars(self).update(state, _clock=time.monotonic())
+        vars(self).update(state, _began=state["_began"] + now())

@@ -15,6 +15,8 @@ import numpy as np
 from numba.core import caching, compiler_lock
 from numba.core.runtime import nrt
 
+from nsopt.clock import paused
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 #: False under NUMBA_DISABLE_JIT, where the loops run as plain Python.
 IS_ENABLED: bool = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
@@ -50,13 +52,13 @@ def jit(function: Any = None, /, **options: Any) -> Any:
 
 @contextmanager
 def _compiling() -> Iterator[None]:
-    """Pause the collector, and keep a Ctrl-C that arrives in one of LLVM's callbacks.
+    """Pause the clock and the collector, and keep a Ctrl-C that arrives in one of LLVM's callbacks.
 
     numba makes a great many objects that live on, which the collector would scan in vain. An
     exception in a callback is lost, but for a message.
     """
     lost: list[Any] = []
-    with _compiler_lock:
+    with paused(), _compiler_lock:
         hook, was_collecting = sys.unraisablehook, gc.isenabled()
         sys.unraisablehook = lambda x: (lost.append if x.exc_type is KeyboardInterrupt else hook)(x)
         gc.disable()

@@ -85,6 +85,7 @@ class Certificate:
             minimum or, if `exact`, the distance from 0 to the subdifferential.
         tolerance: The largest `error` that counts as converged.
         exact: Whether the problem's own subdifferential was used.
+        estimated: Whether `error` rests on an aggregate subgradient that is short, but not 0.
     """
 
     subgradient_norm: float
@@ -92,6 +93,7 @@ class Certificate:
     error: float
     tolerance: float
     exact: bool = False
+    estimated: bool = False
 
     @property
     def holds(self) -> bool:

@@ -6,8 +6,8 @@ to the caller.
 
 import inspect
 import math
-import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from nsopt.best_point import BestPoint
 from nsopt.budget import Budget
+from nsopt.clock import paused
 from nsopt.constraints import read_constraints
 from nsopt.oracle import NotFiniteError
 from nsopt.problem import Problem, exact_certificate
@@ -22,13 +23,13 @@ from nsopt.progress import progress_display
 from nsopt.reader import LARGEST, Reader
 from nsopt.result import Certificate, Result, Status
 from nsopt.settings import split_options
-from nsopt.solver import Evaluation, Solver, Stepper, Task
+from nsopt.solver import Evaluation, OutOfTimeError, Solver, Stepper, Task
 from nsopt.validation import Array, finite_array
 
 _MOST_VARIABLES = 5_000_000  # which take about 20 GB
 _MOST_STEPS_BACK = 100
 _TIGHTEST_TOL = 1e-16
-_COMPILING_POINTS = 3
+_NOTICEABLY = 1.01
 
 
 class Run:
@@ -66,6 +67,7 @@ class Run:
         self._budget = Budget(settings, start.size)
         self._status = Status.RUNNING
         self._stepper: Stepper | None = None
+        self._is_stepper_broken = False
         self._exact_certificate: Certificate | None = None
         self._steps_back = self._reported_iterations = 0
         self._last_step_back = -math.inf
@@ -76,8 +78,7 @@ class Run:
         self._best = BestPoint(unknown, settings.constraint_tol, -math.inf)
         if self.constraints:
             self._require(self.constraints.features)
-            seconds = math.inf if settings.max_seconds is None else settings.max_seconds
-            nearest = self.constraints.feasible_set.project(self._trial, time.monotonic() + seconds)
+            nearest = self.constraints.feasible_set.project(self._trial, self._budget.deadline)
             if isinstance(nearest, Status):
                 self._status = nearest
             else:
@@ -105,7 +106,11 @@ class Run:
     def result(self) -> Result:
         """The best point so far. Before the first `tell` that is `x0`, with a value of NaN."""
         best, stepper = self._best.point, self._stepper
-        found = stepper.findings() if stepper else {}
+        found, certificate = {}, self._exact_certificate
+        if stepper and not self._is_stepper_broken:
+            self._is_stepper_broken = True  # unless it answers
+            found, certificate = stepper.findings(), certificate or stepper.certificate()
+            self._is_stepper_broken = False
         if "payload" in found:
             parts = found["payload"]
             found["payload"] = (
@@ -121,10 +126,10 @@ class Run:
             jac=self._sign * best.subgradient.reshape(self._shape),
             success=self._status in (Status.CONVERGED, Status.TARGET_REACHED),
             status=self._status,
-            message=self._status.message,
+            message=self._message(certificate),
             nit=stepper.iterations if stepper else 0,
             nfev=self._budget.calls,
-            certificate=self._exact_certificate or (stepper.certificate() if stepper else None),
+            certificate=certificate,
             violation=self.constraints.violation(best.x, best.excesses)
             if self.constraints
             else 0.0,
@@ -143,37 +148,35 @@ class Run:
         """
         if calls_per_point > (self._settings.max_evaluations or math.inf):
             raise ValueError(f"max_evaluations is below the {calls_per_point} calls of one point")
-        self._budget.calls_per_point, answer = calls_per_point, None
+        self._budget.calls_per_point = calls_per_point
         try:
             with progress_display(self._settings.progress) as show:
                 while self._status is Status.RUNNING:
                     answer = oracle(self._trial.reshape(self._shape).copy())
                     self._budget.extra_calls = getattr(oracle, "extra_calls", 0)
                     self._take(answer, is_sum)
-                    answer = None
                     if show:
                         show(self._budget.calls, self._sign * self._best.point.value)
+            return self.result()
         except BaseException as error:
-            if self._stepper is not None:
+            if not math.isnan(self._best.point.value):
                 interrupted = isinstance(error, KeyboardInterrupt)
                 self._status = Status.INTERRUPTED if interrupted else Status.ORACLE_ERROR
-                iterations = self._stepper.iterations
-                if answer is not None:  # the stepper may have been cut short in mid-update
-                    self._stepper = None
-                vars(error)["nsopt_result"] = result = self.result()
-                result.nit = iterations
+                with suppress(Exception):  # which marks the stepper as broken
+                    self.result()
+                vars(error)["nsopt_result"] = self.result()
                 error.add_note("The best point so far is in this exception's nsopt_result.")
             raise
-        return self.result()
+
+    def _message(self, certificate: Certificate | None) -> str:
+        message = self._status.message
+        if self._status is Status.CONVERGED and certificate and not certificate.exact:
+            reached = certificate.tolerance / (1 + abs(self._best.point.value))
+            if reached > _NOTICEABLY * self._settings.tol:
+                message += f" Rounding or noise widened the tolerance to {reached:.0e}."
+        return message
 
     def _take(self, answer: Sequence[Any], is_sum: bool) -> None:
-        if self._budget.points > _COMPILING_POINTS:
-            self._step(answer, is_sum)
-        else:
-            with self._budget.pause():
-                self._step(answer, is_sum)
-
-    def _step(self, answer: Sequence[Any], is_sum: bool) -> None:
         self._check_running()
         try:
             evaluation = self._reader.read(self._trial, answer, is_sum)
@@ -181,6 +184,15 @@ class Run:
             if self._stepper is None:
                 raise ValueError(f"{error} at x0. Start inside the domain.") from None
             evaluation = None
+        try:
+            self._pass_on(evaluation, is_sum)
+        except BaseException:  # it may have been cut short in mid-update
+            self._is_stepper_broken, self._status = True, Status.ORACLE_ERROR
+            raise
+        if self._settings.callback is not None and self._stepper:
+            self._call_back(self._settings.callback, self._stepper.iterations)
+
+    def _pass_on(self, evaluation: Evaluation | None, is_sum: bool) -> None:
         if evaluation is None:
             assert self._stepper is not None
             self._steps_back, self._last_step_back = self._steps_back + 1, self._budget.points
@@ -207,7 +219,8 @@ class Run:
         self._best = BestPoint(start, settings.constraint_tol, target)
         points = list(settings.warm_start.get("cut_points", [])) if settings.warm_start else []
         self._task = Task(start, settings.tol, self._problem, self.constraints, points)
-        return self._solver.start(self._task)
+        with paused():  # for what the solver imports
+            return self._solver.start(self._task)
 
     def _require(self, features: set[str]) -> None:
         if missing := sorted(features - self._solver.honours):
@@ -220,7 +233,13 @@ class Run:
         """Get the next trial point, or end the run."""
         self._status = self._best.status
         while self._status is Status.RUNNING:
-            answer = stepper.ask()
+            self._task.deadline = self._budget.deadline
+            try:
+                answer = stepper.ask()
+            except OutOfTimeError:
+                if self._budget.is_out_of_time:  # and not just spent on compiling
+                    self._status = Status.MAX_SECONDS
+                continue
             if isinstance(answer, Status):
                 self._status = self._verdict(stepper, answer)
             elif self._steps_back >= _MOST_STEPS_BACK:
@@ -228,9 +247,6 @@ class Run:
             else:
                 self._trial, self._status = answer, self._budget.status(stepper.iterations)
                 break
-        if self._settings.callback is not None and stepper.iterations > self._reported_iterations:
-            self._reported_iterations = stepper.iterations
-            self._call_back(self._settings.callback)
 
     def _verdict(self, stepper: Stepper, claim: Status) -> Status:
         """Check a stepper's reason to stop against the constraints and the certificates."""
@@ -252,7 +268,10 @@ class Run:
         is_at_an_edge = self._budget.points - self._last_step_back <= 50
         return Status.NOT_FINITE if is_at_an_edge else Status.STALLED
 
-    def _call_back(self, callback: Callable[..., object]) -> None:
+    def _call_back(self, callback: Callable[..., object], iterations: int) -> None:
+        if iterations <= self._reported_iterations:
+            return
+        self._reported_iterations = iterations
         try:
             if self._callback_takes_result:
                 callback(intermediate_result=self.result())

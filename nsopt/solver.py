@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from nsopt.constraints import Constraints
     from nsopt.result import Certificate, Status
 
+_SINGLE_ROUNDING = 8  # units in the last place, which a sum in float32 soon loses
+
+
+class OutOfTimeError(Exception):
+    """A stepper was still at work at its task's deadline."""
+
 
 class Answer(NamedTuple):
     """What an oracle returns. A plain tuple of the first two or three items is enough.
@@ -81,7 +87,9 @@ class Task:
         warm_points: Points worth a call, from the "cut_points" of an earlier result.
         known: Answers at hand besides the start's.
         deadline: When `max_seconds` will be spent, by `time.monotonic`. A stepper that is still at
-            work then may answer `Status.MAX_SECONDS`.
+            work then may raise `OutOfTimeError`, and must be able to go on if asked again.
+        basis: After a restart, a matrix B such that `-B Bᵀ g` is a fair first step. One row
+            stands for a diagonal matrix.
     """
 
     start: Evaluation
@@ -91,19 +99,26 @@ class Task:
     warm_points: Sequence[Array] = ()
     known: list[Evaluation] = field(default_factory=list)
     deadline: float = math.inf
+    basis: Array | None = None
 
-    def value_tolerance(self, point: Evaluation) -> float:
+    def __post_init__(self) -> None:
+        self._first_value = self.start.value  # a restart replaces the start
+
+    def value_tolerance(self, point: Evaluation, widening: float = 1.0) -> float:
         """How far above the minimum a value may be: `tol * (1 + |value|)` in ordinary units.
 
         A function that has fallen by less than 1 may be in tiny units, where that 1 would accept
         anything, so a small share of its fall stands in for it. Rounding sets a floor.
         """
-        size, fall = abs(point.value), abs(self.start.value - point.value)
-        rounding = 8 * point.precision * (size + float(abs(point.subgradient).dot(abs(point.x))))
+        size, fall = abs(point.value), abs(self._first_value - point.value)
+        units = _SINGLE_ROUNDING if point.precision > EPSILON else 1
+        rounding = (
+            units * point.precision * (size + float(abs(point.subgradient).dot(abs(point.x))))
+        )
         wanted = self.tol * (size + (1.0 if fall >= 1 else fall * max(fall**3, 1e-5)))
         if not wanted:  # a start at a value of 0, as in a feasibility problem
             wanted = self.tol * (1e-5 * float(np.abs(point.subgradient).max()) or 1.0)
-        return max(wanted, min(rounding, 1e3 * self.tol * (1 + size)))
+        return max(widening * wanted, min(rounding, 1e3 * self.tol * (1 + size)))
 
 
 class Stepper(ABC):

@@ -1,9 +1,8 @@
 """BFGS with a weak Wolfe line search.
 
 On a function with kinks the metric shrinks across them, and the iterates converge about
-linearly. The gradient does not tend to 0, so the certificate combines recent subgradients.
-A. S. Lewis and M. L. Overton, Nonsmooth optimization via quasi-Newton methods, Mathematical
-Programming 141 (2013).
+linearly. A. S. Lewis and M. L. Overton, Nonsmooth optimization via quasi-Newton methods,
+Mathematical Programming 141 (2013).
 """
 
 from collections import deque
@@ -13,10 +12,8 @@ from scipy.linalg.blas import dsymv, dsyr2
 
 from nsopt.result import Certificate, Status
 from nsopt.solver import Evaluation, Task
+from nsopt.solvers.first_step import first_step_size
 from nsopt.solvers.relay import Descent
-from nsopt.solvers.stopping import certified_radius, certify_cut, first_step_size
-from nsopt.subproblem import Model
-from nsopt.subproblem.solver import SubproblemSolver
 from nsopt.validation import Array
 
 _ARMIJO, _WOLFE = 1e-4, 0.5
@@ -35,30 +32,22 @@ class BFGSStepper(Descent):
             if memory is None and dimension <= _LARGEST_FULL_MATRIX
             else _LimitedInverse(memory or 20, step_size)
         )
-        self._recent = deque([task.start], min(4 * dimension + 10, 300, 2 + 10**7 // dimension))
-        self._certificate: Certificate | None = None
-        self._next_check = 0
-        self._length, self._contradictions = 1.0, 0
+        if task.basis is not None:
+            self._inverse.begin_with(task.basis)
+        self._length, self._trials, self._has_claimed = 1.0, 0, False
         self._begin_search(task.start)
 
     def ask(self) -> Array | Status:
-        stuck = self._trials >= _MOST_TRIALS or not self._slope < 0
-        flat = -self._slope <= self._tolerance
-        if stuck or (flat and self.iterations >= self._next_check):
-            self._next_check = self.iterations + 1 + self.iterations // 20
-            self._certificate = self._certify()
-            if self._certificate.holds:
-                return Status.CONVERGED
-        if stuck:
-            return Status.INCONSISTENT if self._contradictions > 15 else Status.STALLED
+        if self._trials >= _MOST_TRIALS or not self._slope < 0:
+            return Status.STALLED
+        if -self._slope <= self.aim * self._tolerance and not self._has_claimed:
+            self._has_claimed = True
+            return Status.CONVERGED
         return self.centre.x + self._length * self._direction
 
     def tell(self, evaluation: Evaluation) -> None:
-        self._recent.append(evaluation)
         centre, slope = self.centre, float(evaluation.subgradient @ self._direction)
         if not evaluation.value < centre.value + _ARMIJO * self._length * self._slope:
-            # The value rose, though the subgradients at both ends say that it falls.
-            self._contradictions += slope < 0 and evaluation.value > centre.value + self._tolerance
             self.step_back()
         elif slope < _WOLFE * self._slope:
             self._too_short = self._length
@@ -74,32 +63,19 @@ class BFGSStepper(Descent):
         self._next_length()
 
     def certificate(self) -> Certificate | None:
-        return self._certificate
+        return None
 
     def _begin_search(self, centre: Evaluation) -> None:
         self.centre, self._tolerance = centre, self._task.value_tolerance(centre)
         self._direction = -self._inverse.times(centre.subgradient)
         self._slope = float(self._direction @ centre.subgradient)
         self._too_short, self._length, self._too_long, self._trials = 0.0, 1.0, np.inf, 0
-        self._contradictions = 0
+        self._has_claimed = False
 
     def _next_length(self) -> None:
         bracketed = self._too_long < np.inf
         self._length = (self._too_short + self._too_long) / 2 if bracketed else 2 * self._length
         self._trials += bracketed
-
-    def _certify(self) -> Certificate:
-        task, centre = self._task, self.centre
-        radius, tolerance = certified_radius(task, centre.x), task.value_tolerance(centre)
-        cuts = [centre, *self._recent]
-        offsets = centre.x - np.array([cut.x for cut in cuts])
-        near = np.flatnonzero(np.linalg.norm(offsets, axis=1) < radius).tolist()
-        slopes = np.array([cuts[index].subgradient for index in near])
-        levels = np.array([cuts[index].value - cuts[index].gap for index in near])
-        errors = np.abs(centre.value - levels - np.vecdot(slopes, offsets[near]))
-        model = Model(slopes, errors, np.zeros(len(near), np.int64), 1, np.eye(1, len(near))[0])
-        step = SubproblemSolver("active-set").solve(model, radius**2 / tolerance, tolerance)
-        return certify_cut(task, centre, step.subgradient, step.error)
 
 
 class _FullInverse:
@@ -107,6 +83,9 @@ class _FullInverse:
 
     def __init__(self, dimension: int, scale: float) -> None:
         self._matrix = scale * np.eye(dimension, order="F")
+
+    def begin_with(self, basis: Array) -> None:
+        self._matrix[:] = np.diag(basis[0] ** 2) if len(basis) == 1 else basis @ basis.T
 
     def times(self, vector: Array) -> Array:
         product: Array = dsymv(1.0, self._matrix, vector)
@@ -124,13 +103,20 @@ class _LimitedInverse:
     def __init__(self, memory: int, scale: float) -> None:
         self._pairs: deque[tuple[Array, Array]] = deque(maxlen=memory)
         self._scale = scale
+        self._diagonal: Array | float = 1.0
+
+    def begin_with(self, basis: Array) -> None:
+        self._diagonal, self._scale = (
+            basis[0] ** 2 if len(basis) == 1 else np.vecdot(basis, basis),
+            1.0,
+        )
 
     def times(self, vector: Array) -> Array:
         shares = []
         for step, change in reversed(self._pairs):
             shares.append(step @ vector)
             vector = vector - shares[-1] * change
-        vector = self._scale * vector
+        vector = self._scale * self._diagonal * vector
         for (step, change), share in zip(self._pairs, reversed(shares), strict=True):
             vector += (share - change @ vector) * step
         return vector
@@ -139,4 +125,4 @@ class _LimitedInverse:
         curvature = float(step @ change)
         self._pairs.append((step / np.sqrt(curvature), change / np.sqrt(curvature)))
         # Across a kink this ratio collapses, and with it every later step.
-        self._scale = max(curvature / float(change @ change), self._scale / 1.1)
+        self._scale = max(curvature / float(change @ (self._diagonal * change)), self._scale / 1.1)

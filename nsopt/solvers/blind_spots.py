@@ -10,8 +10,8 @@ import numpy as np
 
 from nsopt.result import Status
 from nsopt.solver import Evaluation, Task
+from nsopt.solvers.first_step import local_radius
 from nsopt.solvers.relay import Descent, Relay
-from nsopt.solvers.stopping import certified_radius
 from nsopt.validation import Array
 
 
@@ -44,7 +44,7 @@ class BlindSpots(Relay):
         """Both ways, at the run's length scale and far below, or at the variables' own."""
         x, unseen = self.centre.x, self._unseen
         own = np.abs(x[unseen]) / 100
-        long = np.maximum(own, certified_radius(self._task, x) / np.sqrt(unseen.size))
+        long = np.maximum(own, local_radius(self._task, x) / np.sqrt(unseen.size))
         short = np.where(own > 1e-9 * long, np.minimum(own, long / 100), long / 100)
         moves = np.zeros((4, x.size))
         moves[:, unseen] = [-short, short, -long, long]

@@ -103,10 +103,12 @@ def _begin(task: Task, stepper: Callable[[Task], Any], is_bundle: bool = True) -
     from nsopt.solvers.blind_spots import BlindSpots
     from nsopt.solvers.bundle.restarts import Restarts
     from nsopt.solvers.bundle.warm_start import WarmStart
+    from nsopt.solvers.certified import Certified
 
     for relay, is_needed in (
         (Restarts, task.start.excesses is not None),
         (WarmStart, is_bundle and task.warm_points),
+        (Certified, True),
         (BlindSpots, not task.start.subgradient.all()),
     ):
         stepper = partial(relay, begin=stepper) if is_needed else stepper

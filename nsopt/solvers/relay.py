@@ -8,13 +8,24 @@ from nsopt.result import Certificate
 from nsopt.solver import Evaluation, Stepper, Task
 from nsopt.validation import Array
 
+_LOWER_AIM = 3.0
+
 
 class Descent(Stepper):
-    """A stepper that moves from one centre to a lower one."""
+    """A stepper that moves from one centre to a lower one.
+
+    It answers `Status.CONVERGED` where it sees nothing left to gain, and goes on if asked again.
+    """
 
     centre: Evaluation
     #: Whether the run should begin again from the centre, since its scales no longer fit.
     is_out_of_scale = False
+    #: The share of the tolerance that a step must promise to be worth a call.
+    aim = 1.0
+
+    def aim_lower(self) -> None:
+        """The certificate has rejected the method's claim."""
+        self.aim /= _LOWER_AIM
 
 
 class Relay(Descent):
@@ -40,6 +51,9 @@ class Relay(Descent):
             self._stepper.step_back()
         self._is_interjecting = False
 
+    def aim_lower(self) -> None:
+        self._stepper.aim_lower()
+
     def certificate(self) -> Certificate | None:
         return self._stepper.certificate()
 
@@ -53,7 +67,7 @@ class Relay(Descent):
     def _interject(self, x: Array) -> Array | None:
         """The nearest point that may be evaluated, if there is one."""
         constraints = self._task.constraints
-        point = constraints.project(x) if constraints else x.copy()
+        point = constraints.project(x, self._task.deadline) if constraints else x.copy()
         self._is_interjecting = point is not None
         return point
 
@@ -61,3 +75,4 @@ class Relay(Descent):
         task = self._task  # changed in place, since the driver may still lower its `tol`
         task.start, task.warm_points, task.known = start, (), known or []
         self._stepper, self.centre = self._begin(task), start
+        task.basis = None

@@ -6,6 +6,9 @@ where the weights of each component's cuts add up to 1, and rows of component `F
 constraints) are bound by nothing more. From the previous weights it takes a pivot or two.
 """
 
+import math
+import time
+
 import numpy as np
 
 from nsopt.jit import jit
@@ -19,9 +22,18 @@ _GRAM_ERROR = 1e-13  # after many updates
 #: For a literal 0, numba would compile every function that it is passed to a second time.
 ZERO: int = np.int64(0)  # type: ignore[assignment]
 FAST = {"reassoc", "contract"}
+_PRODUCTS_PER_SECOND = 5e8  # a cautious guess. A pivot takes one for each pair of rows.
 
 
-def active_set_step(model: Model, step_size: float) -> Step:
+def affordable_pivots(rows: int, deadline: float) -> int:
+    """As many as any problem should need, or as there is time for. Compiled code has no clock."""
+    enough = 20 + 10 * rows
+    if deadline == math.inf:
+        return enough
+    return int(min(enough, max(deadline - time.monotonic(), 0.1) * _PRODUCTS_PER_SECOND / rows**2))
+
+
+def active_set_step(model: Model, step_size: float, deadline: float = math.inf) -> Step:
     """Improves the model's weights in place."""
     cuts, weights = model.subgradients, model.weights
     gram = cuts @ cuts.T if model.gram is None else model.gram
@@ -35,6 +47,7 @@ def active_set_step(model: Model, step_size: float) -> Step:
         model.components,
         model.count,
         weights,
+        affordable_pivots(len(weights), deadline),
         direction,
         aggregate,
     )
@@ -50,10 +63,11 @@ def _step(
     component: Indices,
     count: int,
     weights: Array,
+    pivots: int,
     direction: Array,
     aggregate: Array,
 ) -> tuple[float, float, float]:
-    solved = solve_dual(gram, errors, step_size, component, count, weights)
+    solved = solve_dual(gram, errors, step_size, component, count, weights, pivots)
     pull = resistance = 0.0
     for row in range(len(weights)):
         if weights[row]:
@@ -84,7 +98,13 @@ def dot(first: Array, second: Array, length: int) -> float:
 
 @jit(fastmath=FAST)
 def solve_dual(
-    gram: Array, errors: Array, step_size: float, component: Indices, count: int, weights: Array
+    gram: Array,
+    errors: Array,
+    step_size: float,
+    component: Indices,
+    count: int,
+    weights: Array,
+    pivots: int,
 ) -> bool:
     """Improve the feasible `weights` in place until they are optimal, and say if they are."""
     rows = len(errors)
@@ -105,7 +125,7 @@ def solve_dual(
             slopes[row] = dot(gram[row], weights, rows) + errors[row] / step_size
     _extend(factor, gram, component, lift, active, ZERO, size)
 
-    for _ in range(20 + 10 * rows):
+    for _ in range(pivots):
         _newton_step(factor, slopes, weights, component, active, size, levels, change)
         if not np.isfinite(dot(change, change, size)):
             return False

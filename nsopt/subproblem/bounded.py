@@ -5,15 +5,20 @@ piecewise quadratic, with one piece for each set of clipped variables. Newton's 
 current piece's dual, which is as small as the bundle, and searches the line towards its answer.
 """
 
+import math
+import time
+
 import numpy as np
 from scipy.optimize import brentq
 
-from nsopt.subproblem.active_set import solve_dual
+from nsopt.subproblem.active_set import affordable_pivots, solve_dual
 from nsopt.subproblem.model import FREE, Model, Step, checked_step
 from nsopt.validation import Array
 
 
-def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> Step:
+def bounded_step(
+    model: Model, step_size: float, lower: Array, upper: Array, deadline: float = math.inf
+) -> Step:
     """The step with `lower <= direction <= upper`."""
     rows, weights = model.subgradients, model.weights
     # A constraint whose variables are all clipped would leave its multiplier without curvature.
@@ -28,6 +33,8 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
         held, was_held = np.where(free, 0, direction), held
         if settled and not changed.size and np.array_equal(held, was_held):
             break
+        if time.monotonic() >= deadline:
+            break
         if 2 * changed.size >= free.sum():
             columns = rows[:, free]
             gram = columns @ columns.T
@@ -38,7 +45,15 @@ def bounded_step(model: Model, step_size: float, lower: Array, upper: Array) -> 
         was_free = free
         errors = model.errors - rows @ held - step_size * padding @ weights
         goal = weights.copy()
-        solve_dual(gram + padding, errors, step_size, model.components, model.count, goal)
+        solve_dual(
+            gram + padding,
+            errors,
+            step_size,
+            model.components,
+            model.count,
+            goal,
+            affordable_pivots(len(goal), deadline),
+        )
         change = goal - weights
         length = _line_search(
             unclipped,

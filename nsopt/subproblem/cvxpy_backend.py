@@ -32,6 +32,8 @@ _TIME_LIMITS = {"SCS": "time_limit_secs"} | dict.fromkeys([CLARABEL, "OSQP", "HI
 class CvxpyBackend:
     """Compiles for `capacity` rows, and again only if a model outgrows them."""
 
+    deadline = math.inf
+
     def __init__(self, solver: str, capacity: int = 0) -> None:
         self._solver = solver
         self._capacity, self._size = capacity, 0
@@ -39,8 +41,10 @@ class CvxpyBackend:
 
     def solve(self, model: Model) -> tuple[Array, Array] | None:
         """The direction and the weights for a step size of 1, or None on failure."""
-        problem = self._load(model)
-        if not _is_solved(problem, lambda: problem.solve(solver=self._solver, warm_start=False)):
+        problem, options = self._load(model), _time_limit(self._solver, self.deadline)
+        if not _is_solved(
+            problem, lambda: problem.solve(solver=self._solver, warm_start=False, **options)
+        ):
             return None
         rows, size = model.subgradients.shape
         return problem.var_dict["direction"].value[:size], problem.constraints[0].dual_value[:rows]
@@ -95,12 +99,10 @@ def load_cvxpy() -> Any:
 
 def solve_tightly(problem: Any, solver: str, deadline: float) -> float | None:
     """The duality gap of an answer that is nearly as good as rounding allows, if there is one."""
-    cp, name, seconds = load_cvxpy(), solver.upper(), deadline - time.monotonic()
-    if seconds <= 0:
+    cp, name = load_cvxpy(), solver.upper()
+    if time.monotonic() >= deadline:
         return None
-    options = _TIGHT.get(name, {})
-    if name in _TIME_LIMITS and seconds < math.inf:
-        options = options | {_TIME_LIMITS[name]: seconds}
+    options = _TIGHT.get(name, {}) | _time_limit(name, deadline)
     gap = math.nan
 
     def solve() -> None:
@@ -121,6 +123,11 @@ def solve_tightly(problem: Any, solver: str, deadline: float) -> float | None:
             gap = _OTHERS_GAP * (1 + abs(problem.value))
 
     return gap if _is_solved(problem, solve) and math.isfinite(gap) else None
+
+
+def _time_limit(solver: str, deadline: float) -> dict[str, float]:
+    option, seconds = _TIME_LIMITS.get(solver.upper()), max(deadline - time.monotonic(), 1e-3)
+    return {option: seconds} if option and seconds < math.inf else {}
 
 
 def _is_solved(problem: Any, solve: Callable[[], object]) -> bool:

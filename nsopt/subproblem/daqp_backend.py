@@ -1,5 +1,8 @@
 """The scaled subproblem, solved by a direct call to DAQP."""
 
+import math
+import time
+
 import daqp
 import numpy as np
 
@@ -12,6 +15,8 @@ _LEVEL_CURVATURE = 1e-3
 
 
 class DaqpBackend:
+    deadline = math.inf
+
     def solve(self, model: Model) -> tuple[Array, Array] | None:
         """The direction and the weights for a step size of 1, or None on failure."""
         size, count = model.subgradients.shape[1], model.count
@@ -23,5 +28,6 @@ class DaqpBackend:
             model.errors,
             primal_tol=1e-10,
             sing_tol=1e-15,
+            time_limit=min(max(self.deadline - time.monotonic(), 1e-3), 1e9),
         )
         return (solution[:size], details["lam"]) if flag == 1 else None

@@ -1,5 +1,6 @@
 """Scales a subproblem, hands it to one back end after another, and checks their answers."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -21,19 +22,28 @@ class SubproblemSolver:
             "cvxpy": CvxpyBackend(cvxpy_solver, capacity),
         }
 
-    def solve(self, model: Model, step_size: float, expected_decrease: float = np.inf) -> Step:
+    def solve(
+        self,
+        model: Model,
+        step_size: float,
+        expected_decrease: float = np.inf,
+        deadline: float = np.inf,
+    ) -> Step:
         """The best answer found. It is always valid; its `inexactness` says how good it is."""
         best = None
         for name in self._order:
             if name == "active-set":
-                step = active_set_step(model, step_size)
+                step = active_set_step(model, step_size, deadline)
             else:
+                self._libraries[name].deadline = deadline
                 step = _scaled_step(self._libraries[name], model, step_size, expected_decrease)
             if step.inexactness <= ACCURATE:
                 return step
             if step.inexactness == np.inf:
                 _salvage(model)
             best = best if best and best.inexactness <= step.inexactness else step
+            if time.monotonic() >= deadline:
+                break
         assert best is not None
         return best
 

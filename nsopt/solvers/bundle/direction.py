@@ -1,10 +1,11 @@
 """Finds a bundle method's step inside the bounds, linear constraints and cvxpy constraints."""
 
+import time
 from typing import Any
 
 import numpy as np
 
-from nsopt.constraints import Constraints
+from nsopt.solver import OutOfTimeError, Task
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.subproblem import FREE, Model, Step
 from nsopt.subproblem.bounded import bounded_step
@@ -23,10 +24,8 @@ class DirectionFinder:
         clips: Whether bounds are met by clipping instead, which rules out a variable metric.
     """
 
-    def __init__(
-        self, bundle: Bundle, constraints: Constraints | None, backend: str, cvxpy_solver: str
-    ) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, task: Task, backend: str, cvxpy_solver: str) -> None:
+        self._bundle, self._task, constraints = bundle, task, task.constraints
         self._region = region = constraints.region if constraints else None
         self._subproblem = SubproblemSolver(backend, cvxpy_solver, bundle.capacity)
         self._conic = None
@@ -36,6 +35,10 @@ class DirectionFinder:
         few = FEW_VARIABLES + min(2 * region.matrix.shape[0], FEW_VARIABLES) if region else 0
         self.clips = bool(region and region.has_bounds and region.dimension > few)
         self._last: Step | None = None
+
+    @property
+    def admits_metric(self) -> bool:
+        return not (self.clips or self._conic)
 
     @property
     def clipped(self) -> int:
@@ -52,6 +55,8 @@ class DirectionFinder:
             step = self._last = self._solve(bundle.model(*locality_weights), centre, step_size)
             if step.weights is not bundle.weights:
                 bundle.weights[:] = step.weights
+            if time.monotonic() >= self._task.deadline:
+                raise OutOfTimeError
             direction = bundle.metric.unscale(step.direction)
             if self._conic or not self._region or not self._add_broken_rows(centre, direction):
                 return step, direction
@@ -87,14 +92,14 @@ class DirectionFinder:
         ), self._conic.multipliers if self._conic else []
 
     def _solve(self, model: Model, centre: Array, step_size: float) -> Step:
+        deadline = self._task.deadline
         if self._conic:
-            return self._conic.step(model, step_size, centre)
+            return self._conic.step(model, step_size, centre, deadline)
         if self.clips and self._region:
             lower, upper = self._region.bounds
-            return bounded_step(model, step_size, lower - centre, upper - centre)
-        return self._subproblem.solve(
-            model, step_size, self._last.decrease if self._last else np.inf
-        )
+            return bounded_step(model, step_size, lower - centre, upper - centre, deadline)
+        expected = self._last.decrease if self._last else np.inf
+        return self._subproblem.solve(model, step_size, expected, deadline)
 
     def _add_broken_rows(self, centre: Array, direction: Array) -> bool:
         assert self._region is not None

@@ -13,6 +13,8 @@ from nsopt.subproblem.active_set import FAST, add_multiple, dot
 from nsopt.validation import Array
 
 _BLOCK = 32
+_IN_STEP = 0.99  # the cosine between two variables' slopes
+_APART = 5  # the factor between the sizes of steep slopes and the rest
 
 
 class Metric:
@@ -26,10 +28,11 @@ class Metric:
         count: How many of those rows are in use.
     """
 
-    def __init__(self, diagonal: Array, memory: int | None = None) -> None:
+    def __init__(self, base: Array, memory: int | None = None) -> None:
         self._limited = memory is not None
-        self.base = diagonal[None].copy()
-        self.dilations = np.empty((memory or max(len(diagonal) // 2, _BLOCK), len(diagonal) + 1))
+        self.base, size = np.array(base, ndmin=2, order="C"), base.shape[-1]
+        block = max(size // 2, _BLOCK) if len(self.base) == 1 else _BLOCK
+        self.dilations = np.empty((memory or block, size + 1))
         self.count = 0
 
     def scale(self, subgradient: Array) -> Array:
@@ -69,10 +72,25 @@ def equilibrating_diagonal(subgradients: Array) -> Array | None:
     seen = sizes > 1e-12 * sizes.max()
     if not seen.any() or sizes.max() < 100 * sizes[seen].min():
         return None
+    if _is_one_kink(subgradients, sizes):
+        return None
     ratios = np.where(seen, sizes / np.sort(sizes[seen])[seen.sum() // 2], 1.0)
     # Differences within a small factor are chance.
     diagonal: Array = np.clip(ratios, 1 / 1.5, 1.5) / ratios
     return diagonal
+
+
+def _is_one_kink(subgradients: Array, sizes: Array) -> bool:
+    """Whether a few slopes stand out and move as one. Shrinking each of those variables would
+    also flatten the way along their kink, and dilations cannot undo that.
+    """
+    ranked = np.sort(sizes)[::-1][: len(sizes) // 4 + 1]
+    gaps = np.flatnonzero(ranked[:-1] > _APART * ranked[1:])
+    if not gaps.size or not gaps[-1]:
+        return False
+    is_steep = sizes >= ranked[gaps[-1]]
+    steep = subgradients[:, is_steep] / np.linalg.norm(subgradients[:, is_steep], axis=0)
+    return bool(np.abs(steep[:, 0] @ steep).min() > _IN_STEP)
 
 
 @jit(fastmath=FAST)

@@ -1,4 +1,4 @@
-"""Notices that a bundle run has stopped making progress, and names the likely cause."""
+"""Notices that a bundle run has stopped making progress."""
 
 from nsopt.result import Status
 from nsopt.solver import Evaluation
@@ -10,8 +10,6 @@ class ProgressWatch:
     def __init__(self, start: Evaluation) -> None:
         self.dead_end: Status | None = None
         self._patience = 100 + 5 * min(start.x.size, 1000)
-        # A value near 0 may be a difference of numbers as large as the first.
-        self._rounding = 16 * start.precision * abs(start.value)
         self._restart(start)
 
     def note(
@@ -28,15 +26,12 @@ class ProgressWatch:
             return
         self._steps += 1
         self._blurred += tolerance < gaps and predicted <= 2 * gaps
-        if not informative:
-            self._wasted += 1
-            self._contradictions += predicted > max(tolerance / 10, gaps, self._rounding)
+        self._wasted += not informative
         if self._blurred > 30:
             self.dead_end = Status.INEXACT
         elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
-            is_contradicted = self._contradictions > max(4, self._steps / 10)
-            self.dead_end = Status.INCONSISTENT if is_contradicted else Status.STALLED
+            self.dead_end = Status.STALLED
 
     def _restart(self, centre: Evaluation) -> None:
         self._value = centre.value
-        self._steps = self._wasted = self._contradictions = self._blurred = 0
+        self._steps = self._wasted = self._blurred = 0

@@ -11,16 +11,14 @@ safeguarded weight of K. C. Kiwiel, Mathematical Programming 46 (1990). The step
 the inverse of their proximal weight.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from nsopt.result import Certificate, Status
+from nsopt.result import Status
 from nsopt.solver import Evaluation, Task
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
+from nsopt.solvers.first_step import local_radius
 from nsopt.solvers.methods import ProximityBundle
-from nsopt.solvers.stopping import certified_radius, certify_cut
 from nsopt.validation import Array
 
 _USABLE = 0.5  # the largest inexactness of a subproblem's answer that is worth a trial
@@ -36,7 +34,6 @@ class ProximityStepper(BundleStepper):
             task.start
         )
         super().__init__(task, capacity, options.backend, options.solver)
-        self._certificate: Certificate | None = None
         self._fraction = 1.0  # of the step, below 1 during a line search
         self._streak = 0  # serious steps in a row if positive, null steps if negative
         self._variation, self._failures = np.inf, 0
@@ -61,9 +58,6 @@ class ProximityStepper(BundleStepper):
     def step_back(self) -> None:
         self._fraction *= 0.25
 
-    def certificate(self) -> Certificate | None:
-        return self._certificate
-
     def _locality_weights(self) -> tuple[float, float]:
         if self._given_weight is not None:
             return self._given_weight, 0.0
@@ -71,29 +65,21 @@ class ProximityStepper(BundleStepper):
 
     def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
-        for _ in range(50):
+        for attempt in range(100):
             step = self._solve()
-            certificate = certify_cut(self._task, self.centre, self._finder.aggregate(), step.error)
-            self._certificate = replace(certificate, tolerance=self._tolerance)
-            if self._certificate.holds:
-                if self._needs_confirming():
-                    continue
-                if (verdict := self._at_minimum()) is not None:
-                    return verdict
-            elif step.inexactness > _USABLE:
-                return self._after_failed_subproblem()
-            elif step.decrease > self._tolerance / 10:
-                return Status.RUNNING
-            else:  # nothing is left to gain this near the centre, so look farther
-                self._step_size *= 10
-                self._streak = 0
+            if step.decrease > self.aim * self._tolerance:
+                is_usable = step.inexactness <= _USABLE
+                return Status.RUNNING if is_usable else self._after_failed_subproblem()
+            self._streak = 0
+            if not self._needs_confirming() and (verdict := self._judge_short(attempt)) is not None:
+                return verdict
         return Status.STALLED
 
     def _needs_confirming(self) -> bool:
-        """A nonconvex function's far cuts can mimic a minimum, so only near ones may certify it."""
+        """A nonconvex function's far cuts can mimic a minimum, so only near ones may show one."""
         if self._given_weight is not None or self._least_weight or not self._tolerance:
             return False
-        near = certified_radius(self._task, self.centre.x) / 10
+        near = local_radius(self._task, self.centre.x) / 10
         self._least_weight = self._tolerance / near**2
         return True
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nsopt.result import Status
+from nsopt.result import Certificate, Status
 from nsopt.solver import Answer, Evaluation, Task
 from nsopt.solvers.bundle.cuts import Bundle
 from nsopt.solvers.bundle.direction import DirectionFinder
 from nsopt.solvers.bundle.metric import Metric
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.progress_watch import ProgressWatch
+from nsopt.solvers.first_step import first_step_length, first_step_size
 from nsopt.solvers.relay import Descent
-from nsopt.solvers.stopping import first_step_length, first_step_size
 from nsopt.subproblem import CLARABEL, Step
 from nsopt.validation import Array
 
@@ -22,6 +22,8 @@ SERIOUS = 0.01  # the share of the predicted decrease that moves the centre
 _CUTS_OFF = 0.5  # the share of it that a null step's cuts must take back
 _CONCAVITY_DECAY = 0.9
 _NOISE = 1e-13
+_LENGTHENING, _MOST_LENGTHENINGS = 10.0, 20  # after which the aggregate counts as 0
+_BEFORE_ESCALATING = 3  # lengthenings, which show that an infeasible centre is a minimum
 
 
 class Outcome(NamedTuple):
@@ -46,11 +48,11 @@ class Outcome(NamedTuple):
 
 
 class BundleStepper(Descent):
-    """The base of a bundle method, which chooses the step size and says when it is at a minimum.
+    """The base of a bundle method, which chooses the step size and learns from each trial.
 
     A subclass's `ask` sets `_step_size` and calls `_solve` until the step is worth a `_trial`,
-    or passes the decision to `_at_minimum`. Its `tell` calls `_absorb` and learns from the
-    `Outcome`. It also gives `_locality_weights`, `step_back` and `certificate`.
+    or passes the decision to `_judge_short`. Its `tell` calls `_absorb` and learns from the
+    `Outcome`. It also gives `_locality_weights` and `step_back`.
     """
 
     def __init__(
@@ -72,8 +74,12 @@ class BundleStepper(Descent):
         self._penalty = (
             Penalty(start, bundle, task.constraints) if task.constraints and constrained else None
         )
-        self._finder = DirectionFinder(bundle, task.constraints, backend, cvxpy_solver)
+        self._finder = DirectionFinder(bundle, task, backend, cvxpy_solver)
         self._step_size = first_step_size(task)
+        if task.basis is not None and self._finder.admits_metric:
+            bundle.use_metric(Metric(task.basis, memory))
+            self._step_size = 1.0
+        self._has_claimed = False
         self._concavity = 0.0
         self._no_offset = self._direction = np.zeros(start.x.size)
         self._step = Step.none(start.x.size, bundle.weights)
@@ -101,6 +107,12 @@ class BundleStepper(Descent):
             found["bound_multipliers"] = levels[: centre.x.size] if levels.size else 0 * centre.x
         return found
 
+    def certificate(self) -> Certificate | None:
+        if self._step.decrease == np.inf:  # the run ended at its start
+            return None
+        norm = float(np.linalg.norm(self._finder.aggregate()))
+        return Certificate(norm, self._step.error, np.inf, self._tolerance)
+
     @abstractmethod
     def _locality_weights(self) -> tuple[float, float]:
         """The weights of a cut's squared distance and of its drift in its locality measure."""
@@ -126,13 +138,27 @@ class BundleStepper(Descent):
             self._levels = self._levels_at(self.centre)
             self._step, self._direction = self._finder.find(self.centre.x, self._step_size, weights)
 
-    def _at_minimum(self) -> Status | None:
-        """The penalised function is at its minimum. Returns the reason to stop, `RUNNING` if the
-        step is worth a trial for feasibility's sake, or None if the subproblem has changed.
+    def _judge_short(self, attempt: int) -> Status | None:
+        """A step promises too little. Claim a minimum and, if asked again, lengthen the step.
+
+        Returns the reason to stop, `RUNNING` if the step is worth a trial for feasibility's sake,
+        or None if the subproblem has changed.
         """
         penalty, constraints = self._penalty, self._task.constraints
-        if not penalty or not constraints or self.centre.violation <= constraints.tolerance:
+        if penalty and constraints and self.centre.violation > constraints.tolerance:
+            if attempt % (_BEFORE_ESCALATING + 1) == _BEFORE_ESCALATING:
+                self._step_size /= _LENGTHENING**_BEFORE_ESCALATING
+                return self._mend_violation(penalty)
+        elif not self._has_claimed:
+            self._has_claimed = True
             return Status.CONVERGED
+        elif attempt >= _MOST_LENGTHENINGS:
+            return Status.STALLED
+        self._step_size *= _LENGTHENING
+        return None
+
+    def _mend_violation(self, penalty: Penalty) -> Status | None:
+        """The penalised function is at its minimum, which is not feasible."""
         if self._penalty_gain(penalty) > self._levels[-1] / 10:
             self._shorten_to_restoration(penalty)
             return Status.RUNNING
@@ -157,7 +183,7 @@ class BundleStepper(Descent):
 
     def _absorb(self, trial: Evaluation, predicted: float) -> Outcome:
         """Take in a trial point's cuts, and move the centre there if it is low enough."""
-        centre, penalty = self.centre, self._penalty
+        centre, penalty, self._has_claimed = self.centre, self._penalty, False
         offset, change = trial.x - centre.x, trial.value - centre.value
         levels = self._levels_at(trial)
         changes = list(map(sub, levels, self._levels))

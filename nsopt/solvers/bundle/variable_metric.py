@@ -11,17 +11,15 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from nsopt.result import Certificate, Status
+from nsopt.result import Status
 from nsopt.solver import Evaluation, Task
 from nsopt.solvers.bundle.metric import Metric, equilibrating_diagonal
 from nsopt.solvers.bundle.penalty import Penalty
 from nsopt.solvers.bundle.smoothness import Smoothness
 from nsopt.solvers.bundle.stepper import SERIOUS, BundleStepper, Outcome
-from nsopt.solvers.bundle.stretch import Stretch
 from nsopt.solvers.methods import Auto
-from nsopt.solvers.stopping import certify_cut, first_step_size
 from nsopt.threads import one_thread
-from nsopt.validation import Array
+from nsopt.validation import EPSILON, Array
 
 _LARGEST_DENSE = 2000  # variables, beyond which the metric has limited memory
 _MEMORY = 50
@@ -31,7 +29,7 @@ _FEW_CUTS = 8  # in use, which model the kinks well enough without the metric
 _EQUILIBRATION = 4  # the iteration at which the variables' scales are compared
 _CLIPPING_ITERATIONS = 300
 _MOST_BOUND_ROWS = 800  # the metric needs a row for each active bound, at a cubic cost
-_MOST_ROUNDS, _MOST_FAILURES = 30, 5
+_SMOOTH_AIM = 30.0
 _LONG_RUN_GROWTH = 0.5
 
 
@@ -50,13 +48,11 @@ class VariableMetricStepper(BundleStepper):
         super().__init__(task, first, options.backend, memory=self._memory)
         self._long_run = min(3 * dimension + 20, 300 if structured or self._memory else math.inf)
         self._first_subgradients = [start.subgradient]
-        self._stretch, self._smoothness = Stretch(self._step_size), Smoothness()
+        self._smoothness, self._claimed_value = Smoothness(), math.inf
         self._kinked_step_size = self._tried_step_size = self._step_size
         self._corrected: Array | None = None
         # The kernels call scipy's BLAS, whose threads would spin against those of the function.
         self._threads = one_thread if _THREADED < dimension <= _LARGEST_DENSE else nullcontext
-        self._settled_steps = 0
-        self._is_sure = False  # whether the last step has passed the stretch
 
     def ask(self) -> Array | Status:
         if self._corrected is not None:
@@ -90,14 +86,6 @@ class VariableMetricStepper(BundleStepper):
     def step_back(self) -> None:
         self._step_size, self._corrected = self._step_size / 10, None
 
-    def certificate(self) -> Certificate | None:
-        step = self._step
-        if step.decrease == math.inf:  # the run ended at its start
-            return None
-        error = step.decrease if self._is_sure else self._stretch.bound(step, self._step_size)
-        norm = float(np.linalg.norm(self._finder.aggregate()))
-        return Certificate(norm, step.error, error, self._tolerance)
-
     def _locality_weights(self) -> tuple[float, float]:
         is_trusting = self._trusts_cuts and not self._probation
         return self._concavity, 0.0 if is_trusting else self._drift_weight
@@ -105,84 +93,22 @@ class VariableMetricStepper(BundleStepper):
     def _plan(self) -> Status:
         """Find a step that is worth a trial, or a reason to stop."""
         for attempt in range(100):
-            step, self._is_sure = self._solve(), False
-            verdict = self._judge_smooth() if self._smoothness.holds else None
-            if verdict is None:
-                is_short = step.decrease <= self._stretch.aim * self._tolerance
-                verdict = self._judge_short(attempt) if is_short else self._judge_long()
-            if verdict is not None:
-                return verdict
-        return Status.STALLED
-
-    def _judge_smooth(self) -> Status | None:
-        """On a smooth function, going on is cheaper than stretching."""
-        if self._stretch.is_on or self._penalty or self._recovers:
-            return None
-        step, terms = self._step, len(self.centre.parts)
-        if (
-            self._settled_steps >= 2
-            and self._stretch.bound(step, self._step_size) <= self._tolerance
-            and self._bundle.cuts_in_use(terms) == terms  # older cuts may be false
-        ):
-            return Status.CONVERGED
-        return Status.RUNNING if step.decrease > 1e-7 * self._tolerance else None
-
-    def _judge_long(self) -> Status | None:
-        """A step that promises enough. None asks for the subproblem to be solved again."""
-        stretch = self._stretch
-        if not stretch.is_overdue(self.iterations):
-            return Status.RUNNING
-        value, tolerance = self.centre.value, self._tolerance
-        self._step_size = stretch.end(value, tolerance, self._step_size, self.iterations)
-        if self._recovers and stretch.failures:
-            # A worn metric hides a long aggregate, which is the primal point's infeasibility.
-            self._bundle.use_metric(Metric(np.ones(self.centre.x.size), self._memory))
-            self._step_size = stretch.largest_step_size = first_step_size(self._task)
-        return Status.STALLED if stretch.failures > _MOST_FAILURES else None
-
-    def _judge_short(self, attempt: int) -> Status | None:
-        """A step that promises too little, which is stretched until that proves something."""
-        stretch = self._stretch
-        stretch.begin(self.centre.value, self._tolerance, self._step_size, self.iterations)
-        # Twenty stretches that call for no trial mean that the aggregate is 0.
-        if (attempt >= 20 or self._is_stretched_enough()) and not self._lacks_plain_certificate():
+            # On a smooth function, going on after a claim is cheaper than a longer step.
+            aim = EPSILON if self._smoothness.holds and self._has_claimed else self.aim
+            if self._solve().decrease > min(aim, self.aim) * self._tolerance:
+                return Status.RUNNING
             if self._trusts_cuts and self._needs_probation:
                 self._needs_probation, self._probation = False, 5 + self.iterations // 10
-                return None
-            self._is_sure = True
-            return self._at_minimum()
-        if not attempt:
-            stretch.rounds += 1
-            if stretch.rounds > _MOST_ROUNDS:
-                return Status.STALLED
-            if stretch.rounds > 4:  # too few cuts cannot cancel
-                self._grow_bundle()
-        self._step_size *= 10
-        return None
-
-    def _is_stretched_enough(self) -> bool:
-        if not self.centre.subgradient.any():
-            return True
-        gross = float(self._bundle.weights @ np.linalg.norm(self._bundle.scaled, axis=1))
-        return self._stretch.is_enough(self._step_size, gross, self._tolerance)
-
-    def _lacks_plain_certificate(self) -> bool:
-        """Whether the aggregate has to be short in x's own units too, and is not.
-
-        Without a full metric, nothing else rules out a long shallow valley. And a recovered
-        primal point is as infeasible as the aggregate is long, which is worth some more calls.
-        """
-        is_worthwhile = self._recovers and self._stretch.rounds <= _MOST_ROUNDS // 2
-        if not (self._memory or self._finder.clips or is_worthwhile):
-            return False
-        aggregate = self._finder.aggregate()
-        return not certify_cut(self._task, self.centre, aggregate, self._step.error).holds
+                self._claimed_value = self.centre.value
+            elif (verdict := self._judge_short(attempt)) is not None:
+                return verdict
+        return Status.STALLED
 
     def _smooth_change(self, trial: Evaluation, multipliers: Array | None) -> Array | None:
         """The change in the gradient, if the function is smooth here."""
         smoothness, terms = self._smoothness, len(trial.parts)
         if not smoothness.holds:
-            self._kinked_step_size, self._settled_steps = self._step_size, 0
+            self._kinked_step_size = self._step_size
             if self._finder.clips or self._bundle.cuts_in_use(terms) > terms + 2:
                 smoothness.refute()
                 return None
@@ -194,13 +120,10 @@ class VariableMetricStepper(BundleStepper):
 
     def _learn_from_curvature(self, trial: Evaluation, change: Array) -> None:
         step, bundle = self._step, self._bundle
-        is_within = self._stretch.bound(step, self._step_size) <= self._tolerance
         outcome = self._absorb(trial, step.decrease)
-        # A step that gains all that was predicted was too short to show anything.
-        self._settled_steps = self._settled_steps + 1 if is_within and outcome.achieved < 0.9 else 0
         if outcome.achieved > SERIOUS:
             self._step_size *= self._growth(outcome)
-        elif not self._stretch.is_on:  # a penalty also rejects good steps along curved limits
+        else:  # a penalty also rejects good steps along curved limits
             self._step_size *= 0.85 if self._penalty else 0.5
         bundle.learn_curvature(bundle.metric.scale(change), step.direction, self._step_size)
 
@@ -218,8 +141,8 @@ class VariableMetricStepper(BundleStepper):
             self._step_size *= self._growth(outcome)
             if np.count_nonzero(step.weights) < _FEW_CUTS:
                 return
-        elif outcome.achieved < -5 and self._stretch.rounds <= 2:
-            self._step_size /= 2  # once well stretched, it is for the metric to shorten the steps
+        elif outcome.achieved < -5:
+            self._step_size /= 2
         if not self._finder.clips:
             scaled = outcome.scaled
             if multipliers is not None and trial.normals is not None:
@@ -233,7 +156,6 @@ class VariableMetricStepper(BundleStepper):
         pull /= pull + max(self._step.error - self.centre.gap, 0) or 1
         if pull < 0.02:
             return 1.0
-        self._stretch.largest_step_size = max(self._stretch.largest_step_size, self._step_size)
         factor = min(max(outcome.best_length, 1.0), 4.0)
         # In a long run, dilations across kinks that were only passed by outpace that growth.
         is_long = self.iterations >= self._long_run
@@ -243,23 +165,30 @@ class VariableMetricStepper(BundleStepper):
         """False cuts can mimic a minimum. A few steps that distrust them show if they did."""
         if self._probation:
             self._probation -= 1
-            self._trusts_cuts &= self.centre.value >= self._stretch.value - self._tolerance
+            self._trusts_cuts &= self.centre.value >= self._claimed_value - self._tolerance
         self._trusts_cuts &= not self._concavity or self._recovers
 
     def _adapt(self, evaluation: Evaluation) -> None:
         """Bring in the costlier means as the run proves to need them."""
         bundle, dimension, iterations = self._bundle, evaluation.x.size, self.iterations
-        if iterations <= _EQUILIBRATION and not self._finder.clips:
+        if iterations <= _EQUILIBRATION and not self._finder.clips and self._task.basis is None:
             self._first_subgradients.append(evaluation.subgradient)
             if iterations == _EQUILIBRATION:
                 self._equilibrate()
         if self._finder.clips and not self._memory:
-            is_slow = iterations >= _CLIPPING_ITERATIONS or self._stretch.rounds > 5
+            is_slow = iterations >= _CLIPPING_ITERATIONS or self.aim < 0.01
             self._finder.clips = not is_slow or self._finder.clipped > _MOST_BOUND_ROWS
         if iterations % (dimension + 50) == 0 and iterations > 5 * dimension:
             is_crowded = np.count_nonzero(bundle.weights) > 0.6 * bundle.capacity
             if is_crowded or iterations // (dimension + 50) % 8 == 0:
                 self._grow_bundle()
+
+    def aim_lower(self) -> None:
+        super().aim_lower()
+        if self._smoothness.holds:  # its steps gain digits faster than verdicts could follow
+            self.aim /= _SMOOTH_AIM
+        else:
+            self._grow_bundle()
 
     def _grow_bundle(self) -> None:
         self._bundle.capacity = min(2 * self._bundle.capacity, self._full_size)
@@ -271,7 +200,6 @@ class VariableMetricStepper(BundleStepper):
             self._bundle.use_metric(Metric(diagonal, self._memory))
             slope = diagonal * self.centre.subgradient
             self._step_size = self._kinked_step_size = self._step.decrease / float(slope @ slope)
-            self._stretch.largest_step_size = self._step_size
 
 
 def _bundle_sizes(task: Task) -> tuple[int, int]:

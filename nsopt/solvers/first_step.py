@@ -1,23 +1,15 @@
-"""A run's length scale, and the certificate that an aggregate cut gives within it."""
+"""A run's first step, and its length scale."""
 
 import numpy as np
 
-from nsopt.result import Certificate
-from nsopt.solver import Evaluation, Task
+from nsopt.solver import Task
 from nsopt.validation import Array
 
 
-def certified_radius(task: Task, x: Array) -> float:
+def local_radius(task: Task, x: Array) -> float:
     """A hundredth of the problem's length scale, read from where the run is and where it began."""
     lengths = np.linalg.norm([x, x - task.start.x], axis=1)
     return 0.01 * max(float(lengths.max()), first_step_length(task))
-
-
-def certify_cut(task: Task, centre: Evaluation, subgradient: Array, error: float) -> Certificate:
-    """By the cut, no point within the radius is lower by more than `error + |g| radius`."""
-    norm = float(np.linalg.norm(subgradient))
-    gap = error + norm * certified_radius(task, centre.x)
-    return Certificate(norm, error, gap, task.value_tolerance(centre))
 
 
 def first_step_length(task: Task) -> float:

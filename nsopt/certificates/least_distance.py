@@ -1,0 +1,84 @@
+"""The shortest z with `rows @ z <= room`, or Farkas' proof that there is none.
+
+The proof is a vector of multipliers u >= 0 with `u @ rows = 0` and `u @ room < 0`. Each function
+returns the multipliers, up to a factor, and z or None.
+"""
+
+import numpy as np
+from scipy.linalg.blas import dsyrk
+from scipy.linalg.lapack import dposv
+from scipy.optimize import brentq, nnls
+
+from nsopt.validation import EPSILON, Array
+
+_NEWTON_FROM = 100  # unknowns, from which matrix products beat one pivot after another
+_MOST_NEWTON_STEPS = 40
+_MOST_PIVOTS = 30  # for each row
+_DAMPING = 1e-12  # keeps Newton's matrix definite where few rows are broken
+_MET = 1e-3  # the share of the least first excess at which the rows count as met
+
+
+def least_distance(rows: Array, room: Array) -> tuple[Array, Array | None]:
+    solve = by_newton if len(rows) > rows.shape[1] > _NEWTON_FROM else by_pivoting
+    return solve(rows, room)
+
+
+def by_pivoting(rows: Array, room: Array) -> tuple[Array, Array | None]:
+    """C. L. Lawson and R. J. Hanson, Solving Least Squares Problems (1974), chapter 23."""
+    rows, room, lengths = _normalised(rows, room)
+    goal = np.zeros(rows.shape[1] + 1)
+    goal[-1] = -1
+    try:
+        multipliers, miss = nnls(np.vstack([rows.T, room]), goal, maxiter=_MOST_PIVOTS * len(rows))
+    except RuntimeError:  # it cycles, which proves nothing
+        return np.zeros(len(rows)), None
+    if miss < EPSILON:
+        return multipliers / lengths, None
+    # The residual would give z too, but loses its digits where z is long.
+    active = multipliers > 0
+    point = np.linalg.lstsq(rows[active], room[active], rcond=EPSILON)[0]
+    return multipliers / lengths, np.asarray(point, float)
+
+
+def by_newton(rows: Array, room: Array) -> tuple[Array, Array | None]:
+    """Minimise the rows' squared excesses, which are then the multipliers. z is only fairly short.
+
+    S.-P. Han, Least-squares solution of linear inequalities (1980).
+    """
+    rows, room, lengths = _normalised(rows, room)
+    size, met = rows.shape[1], _MET * np.abs(room[room < 0]).min(initial=1)
+    point, excesses, multipliers = np.zeros(size), -room, np.zeros(len(rows))
+    gram, broken = np.zeros((size, size), order="F"), np.zeros(len(rows), bool)
+    for _ in range(_MOST_NEWTON_STEPS):
+        if excesses.max() < met:
+            break
+        multipliers = np.maximum(excesses, 0)
+        gradient = multipliers @ rows
+        if np.linalg.norm(gradient) <= EPSILON * multipliers.sum():
+            return multipliers / lengths, None
+        was_broken, broken = broken, excesses > 0
+        for sign, changed in (1.0, broken & ~was_broken), (-1.0, was_broken & ~broken):
+            if changed.any():
+                gram = dsyrk(sign, rows[changed].T, 1.0, gram, overwrite_c=True)
+        damped = gram.copy(order="F")
+        damped[np.diag_indices(size)] += _DAMPING * gram.diagonal().max()
+        _, step, failed = dposv(damped, -gradient, overwrite_a=True)
+        if failed:
+            break
+        change = rows @ step
+        length = _line_search(excesses, change)
+        point, excesses = point + length * step, excesses + length * change
+    return multipliers / lengths, point
+
+
+def _normalised(rows: Array, room: Array) -> tuple[Array, Array, Array]:
+    lengths = np.hypot(np.sqrt(np.vecdot(rows, rows)), room)
+    lengths[lengths == 0] = 1
+    return rows / lengths[:, None], room / lengths, lengths
+
+
+def _line_search(excesses: Array, change: Array) -> float:
+    def slope(length: float) -> float:
+        return float(np.maximum(excesses + length * change, 0) @ change)
+
+    return float(brentq(slope, 0, 1, rtol=1e-3, disp=False)) if slope(0) < 0 < slope(1) else 1.0
