@@ -1,8 +1,8 @@
 """Gradients by differences, for a function with kinks whose values may be rounded.
 
 A solver's points soon lie on kinks. Differences there take each entry from another piece, which
-gives no subgradient at all, and can fake a minimum. So the gradient is sampled at a point a
-hundred steps away, where the function is almost surely smooth.
+gives no subgradient at all, and can fake a minimum. So the gradient is sampled at a point tens
+of steps away, where the function is almost surely smooth.
 
 Each sample is checked. Its tangent should meet the value at x or, if a kink lies in between, the
 value one step back. For a convex function, what it misses by bounds the differences' errors.
@@ -22,7 +22,7 @@ from nsopt.surroundings import Differences, Surroundings
 from nsopt.validation import EPSILON, Array, real_array
 
 SCHEMES = ("2-point", "3-point", "cs")
-_MOST_TRIES = 4
+_MOST_TRIES = 5
 _BEYOND_NOISE = 4  # times the noise
 _CURVED = 20  # times the doubt that curvature alone would leave, on average
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -121,12 +121,10 @@ class Sampler:
                     break
                 if self._finds_stairs(lengths, around, found, offset):
                     continue
-                if self._learns_slopes(lengths, around, found, steps) and not lengths.suit(
-                    steps, sizes
-                ):
-                    continue
+                is_news = self._learns_slopes(lengths, around, found, steps)
+                is_suited = not is_news or lengths.suit(steps, sizes)
                 verdict = _check(lengths, around, found)
-                if verdict == "sound" or (verdict == "kinked" and attempt):
+                if is_suited and (verdict == "sound" or (verdict == "kinked" and attempt)):
                     break
         except _OutOfCallsError:  # and what is unchecked proves nothing
             noise = coarse = np.abs(values) + 1
@@ -143,7 +141,7 @@ class Sampler:
         """Differences that are all 0 may be those of values that are rounded."""
         if found.changes.any() or np.array_equal(found.values, self._plateau):
             return False
-        if lengths.raise_noise(around.stair_height(found, offset, lengths.sizes)):
+        if lengths.raise_noise(around.stair_height(found, offset, lengths.sizes), found):
             return True
         self._plateau = found.values
         return False
@@ -200,4 +198,4 @@ def _check(
     if (doubt <= noise + _CURVED * miss / aside**2).all():
         return "sound"
     is_rough = around.is_rough(found.near, found.values, back, doubt)
-    return "noisy" if lengths.raise_noise(doubt * is_rough) else "kinked"
+    return "noisy" if lengths.raise_noise(doubt * is_rough, found) else "kinked"

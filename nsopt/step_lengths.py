@@ -12,18 +12,16 @@ from nsopt.surroundings import Differences
 from nsopt.validation import EPSILON, Array
 
 #: Relative to a variable's size. They are shorter than scipy's, to keep the sample near.
-_SHARES = {"2-point": 1e-9, "3-point": 1e-7}
-_ASIDE, _NOISY_ASIDE = 100, 10  # steps
-_LARGEST_UNIT = 15.0  # which gives scipy's step
+_SHARES = {"2-point": 2e-10, "3-point": 2e-8}
+_ASIDE, _LEAST_ASIDE = 50, 10  # steps, which keep the gap that a kink makes within the default tol
+_LARGEST_UNIT = 15.0
 _COARSE = 100 * EPSILON  # the least noise, as a share of the magnitude, that steps adapt to
 _CLEAR = 30  # times the noise: the least change that tells a slope
 _FADING = 0.9  # per sample, of a slope that has not been seen again
 #: The least share of that distance, whatever the unit, so that a change has five digits.
-_LEAST_REACH = 0.02
+_LEAST_REACH = 0.1
 _MISFIT = 30  # the factor by which steps may be off before they are taken again
 _TINY = 1e-150
-#: The share of a step that is kept where terms cancel: this times what is left, and at least that.
-_KEPT, _LEAST_KEPT = 3, 0.03
 
 
 class StepLengths:
@@ -67,12 +65,12 @@ class StepLengths:
         self.sizes = np.maximum(sizes, self._least_sizes(whole, sizes))
         is_coarse = self._is_noisy or self._precision > EPSILON
         if not is_coarse or (self.noise < _COARSE * whole).all():
-            kept = min(max(_KEPT * (left / whole).min(initial=1), _LEAST_KEPT), 1)
-            return kept * _SHARES[self._scheme] * self.sizes, _ASIDE
+            aside = max(_ASIDE * (left / whole).min(initial=1), _LEAST_ASIDE)
+            return _SHARES[self._scheme] * self.sizes, aside
         # This balances the noise against the curvature of a function that bends over its size.
         power = 1 / 2 if self._scheme == "2-point" else 1 / 3
         share = ((self.noise / left) ** power * left / whole).max() / 2
-        return share * self.sizes, min(_NOISY_ASIDE, max(0.01 / share, 2))
+        return share * self.sizes, min(_LEAST_ASIDE, max(0.01 / share, 2))
 
     def note(self, x: Array, found: Differences) -> bool:
         """Take in the slopes whose changes stood clear of the noise, and say if one is news."""
@@ -87,20 +85,30 @@ class StepLengths:
         np.maximum(self._steepest, seen, out=self._steepest)
         self.unseen = ~self._steepest.any(axis=0)
         if not self._has_slope:
-            self._floor = (self._values + seen @ np.abs(x)).clip(_TINY, 1)
+            magnitude = self._values + seen @ np.abs(x)
+            self._floor = np.where(magnitude > 0, magnitude, seen.sum(axis=1)).clip(_TINY, 1)
             # A value that is large beside its slope needs long steps.
             self._unit = min(self._values.max() / seen.max() / 10, _LARGEST_UNIT)
             self._unit = max(self._unit, min(float(np.abs(x).max()), 1.0)) or 1.0
             self._has_slope = True
         return is_news
 
-    def raise_noise(self, found: Array) -> bool:
-        """Whether this noise is news."""
-        is_news = (found > _COARSE * self._magnitude) & (found > 2 * self.noise)
-        if is_news.any():
-            self.measured_noise = np.where(is_news, found, self.measured_noise)
-            self._noisy_values, self._is_noisy = self._values, True
-        return bool(is_news.any())
+    def raise_noise(self, heights: Array, found: Differences) -> bool:
+        """Whether this noise is news. If so, slopes that it may have faked are forgotten."""
+        is_news = (heights > _COARSE * self._magnitude) & (heights > 2 * self.noise)
+        if not is_news.any():
+            return False
+        self.measured_noise = np.where(is_news, heights, self.measured_noise)
+        self.noise = np.maximum(self.noise, self.measured_noise)
+        self._noisy_values, self._is_noisy = self._values, True
+        is_fake = np.zeros(self._recent.shape, bool)
+        is_fake[:, found.axes.free] = np.abs(found.changes) < _CLEAR * self.noise[:, None]
+        is_fake &= self._steepest == np.abs(found.slopes)
+        self._recent[is_fake] = self._steepest[is_fake] = 0
+        self.unseen = ~self._steepest.any(axis=0)
+        if self.unseen.all():
+            self._unit, self._has_slope = 1.0, False
+        return True
 
     def suit(self, steps: Array, sizes: Array) -> bool:
         """Whether steps that were chosen earlier are near those that would be chosen now."""

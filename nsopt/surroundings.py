@@ -10,7 +10,7 @@ from nsopt.stencil import Axes, Stencil
 from nsopt.validation import Array
 
 _RUNG = 4  # the factor between the distances at which an unchanged value is tried again
-_FARTHEST = 10  # times the variables' sizes
+_FARTHEST = 1e6  # times the variables' sizes
 _FINE = 1e-4, 2.6e-4  # shares of a move, within which a kink is unlikely
 
 
@@ -55,11 +55,12 @@ class Surroundings:
         if not np.isfinite(values).all():  # at the edge of a domain that was not stated
             near, steps, axes = self.stencil.place(x, 0 * offset, steps)
             values = self.values if np.array_equal(near, x) else self.values_at(near.copy())
-        if only is not None:
-            kept = only[axes.free]
-            axes = Axes(axes.free[kept], axes.tied, axes.coupling[:, kept])
         outwards = np.copysign(steps, np.where(near == x, x, near - x))
         steps = ((near + outwards) - near)[axes.free]
+        # Bounds that are a rounding apart leave no room for a step.
+        kept = steps != 0 if only is None else (steps != 0) & only[axes.free]
+        if not kept.all():
+            axes, steps = Axes(axes.free[kept], axes.tied, axes.coupling[:, kept]), steps[kept]
 
         def ends(side: int) -> Array:
             rows = [self.values_at(point) for point in axes.stepped(near, side * steps)]
@@ -67,7 +68,7 @@ class Surroundings:
 
         changes = ends(1) - values[:, None] if scheme == "2-point" else (ends(1) - ends(-1)) / 2
         slopes = np.zeros((values.size, x.size))
-        slopes[:, axes.free] = changes / np.where(steps, steps, np.inf)
+        slopes[:, axes.free] = changes / steps
         return Differences(near, values, axes, steps, changes, slopes, values + slopes @ (x - near))
 
     def is_rough(self, point: Array, values: Array, towards: Array, height: Array) -> Any:

@@ -57,7 +57,7 @@ class FeasibleSet:
 
         By convexity, a short way towards a point inside the curved constraints is enough.
         """
-        restored = self.region.restore(x) if self.region else x
+        restored = self._restore(x)
         if restored is None or not self.conic or not self.conic.violation(restored):
             return restored
         if (pulled := self._pull_in(restored)) is None and self._has_inside:
@@ -75,12 +75,13 @@ class FeasibleSet:
         """
         cp = load_cvxpy()
         for _ in range(_MOST_ZOOMS):
+            if time.monotonic() >= deadline:
+                break
             form = LocalForm(self.region, self.conic, x, length)
             near = [form.direction <= 1, form.direction >= -1]
             problem = cp.Problem(cp.Minimize(0), [*form.constraints, *near])
             if solve_tightly(problem, CLARABEL, deadline) is not None:
-                found = x + length * form.direction.value
-                inner = self.region.restore(found) if self.region else found
+                inner = self._restore(x + length * form.direction.value)
                 if inner is not None and self.contains(inner):
                     return inner
             length /= _ZOOM
@@ -94,8 +95,15 @@ class FeasibleSet:
 
     def _towards(self, x: Array, inner: Array, share: float) -> Array:
         moved = x + share * (inner - x)
-        restored = self.region.restore(moved) if self.region else None
-        return moved if restored is None else restored
+        return moved if (restored := self._restore(moved)) is None else restored
+
+    def _restore(self, x: Array) -> Array | None:
+        """Into the region. A symmetric matrix is made so exactly, since functions test for that."""
+        restored = self.region.restore(x) if self.region else x
+        if restored is not None and self.conic and self.conic.is_symmetric:
+            matrix = restored.reshape(self.conic.shape)
+            return np.ravel(matrix + matrix.T) / 2
+        return restored
 
     def _nearest(self, x: Array, deadline: float) -> Array | Status:
         region = self.region

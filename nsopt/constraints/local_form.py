@@ -17,6 +17,7 @@ from nsopt.validation import Array
 #: A limit that is farther than this many lengths is moved in to there.
 FAR = 1e3
 _DRIFT = 30  # the factor by which a size may change before it is worth compiling again
+_MOST_DECADES = 16
 
 # cvxpy's functions by the names of their classes, less case, underscores and suffixes.
 _SCALE_WITH_ALL_ARGUMENTS = {
@@ -51,21 +52,27 @@ class LocalForm:
         self._centre, self._length = cp.Parameter(centre.size), cp.Parameter()
         self._limits = self._limits_of(region) if region else []
         self._curved: list[tuple[Any, Any]] = []
-        self._sizes: list[tuple[Any, Any]] = []
+        # For the term and each constraint, the parts that were scaled and their sizes.
+        self._sizes: list[tuple[Any, list[tuple[Any, Any]]]] = []
         if conic:
+            self._heading = _direction(conic)
             self._x = self._centre + self._length * self.direction
-            self._probes = _probes(conic, centre, length)
-            self._curved = [self._scaled_constraint(each, slack) for each in conic.constraints]
+            for constraint in conic.constraints:
+                self._begin(constraint, centre, length)
+                self._curved.append(self._scaled_constraint(constraint, slack))
+            self._begin(conic.term, centre, length)
             self.term = self._scaled(conic.term)
         self.constraints = [each[-1] for each in (*self._limits, *self._curved)]
         self.move(centre, length)
 
     def fits(self, centre: Array, length: float) -> bool:
         """Whether the sizes that it was built for still hold around `centre`."""
-        if self._conic:
-            self._probes = _probes(self._conic, centre, length)
-        drifts = (self._measure(item) / size for item, size in self._sizes)
-        return all(np.all((drift < _DRIFT) & (drift > 1 / _DRIFT)) for drift in drifts)
+        for root, parts in self._sizes:
+            self._probes = self._probes_for(root, centre, length) if parts else []
+            drifts = (self._measure(item) / size for item, size in parts)
+            if not all(np.all((drift < _DRIFT) & (drift > 1 / _DRIFT)) for drift in drifts):
+                return False
+        return True
 
     def move(self, centre: Array, length: float) -> None:
         self._centre.value, self._length.value = centre, length
@@ -133,9 +140,32 @@ class LocalForm:
         factor = atom.numeric([size]) if kind == "power" else size**2
         return cp.multiply(factor, atom.copy([share, *args[1:]]))
 
+    def _begin(self, root: Any, centre: Array, length: float) -> None:
+        self._probes = self._probes_for(root, centre, length)
+        self._sizes.append((root, []))
+
     def _size(self, item: Any) -> Any:
-        self._sizes.append((item, self._measure(item)))
-        return self._sizes[-1][1]
+        self._sizes[-1][1].append((item, size := self._measure(item)))
+        return size
+
+    def _probes_for(self, root: Any, centre: Array, length: float) -> list[Array]:
+        """The centre, and a point on either side in a direction that nothing is special about.
+
+        They are drawn in where a constant limit shows that no step can go so far that way.
+        """
+        assert self._conic is not None
+        offset = length * self._heading
+        if _kind(root) == "inequality" and any(
+            a.is_constant() and entries(a).any() for a in root.args
+        ):
+            self._probes = [centre]
+            largest = _DRIFT * self._measure(root)
+            for _ in range(_MOST_DECADES):
+                self._probes = [centre + offset, centre - offset]
+                if (self._measure(root) <= largest).all():
+                    break
+                offset = offset / 10
+        return [centre, centre + offset, centre - offset]
 
     def _measure(self, item: Any) -> Any:
         """The largest that `_magnitude` finds at the probes, or 1 where it finds nothing."""
@@ -166,12 +196,11 @@ def _kind(item: Any) -> str:
     return name.lower().replace("_", "")
 
 
-def _probes(conic: Conic, centre: Array, length: float) -> list[Array]:
-    """The centre, and a point on either side in a direction that nothing is special about."""
+def _direction(conic: Conic) -> Array:
     rng = np.random.default_rng(0)
     offset = rng.uniform(0.5, 1, conic.shape) * rng.choice([-1, 1], conic.shape)
     offset = np.ravel(np.triu(offset) + np.triu(offset, 1).T if conic.is_symmetric else offset)
-    return [centre + side * length / np.linalg.norm(offset) * offset for side in (0, 1, -1)]
+    return np.asarray(offset / np.linalg.norm(offset))
 
 
 def _times(factor: Any, dual: Any) -> Any:

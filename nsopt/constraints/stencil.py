@@ -13,10 +13,10 @@ from nsopt.validation import Array
 
 _DEPENDENT = 1e-12  # the share of its length that is left of a redundant equality
 _SHORTENINGS = 0.1 ** np.arange(10)  # for a set that is thinner than the steps
-_OVERVIEW = (
-    1e3  # how much longer than the steps an inner point is sought, and for how long it serves
-)
-_CLOSER_LOOK = 1e-6
+#: How much longer than the steps an inner point is sought, and how far they may then outgrow it.
+_OVERVIEW = 1e3
+_SHORTEST, _LEAVING = 1e-13, 1e-9  # steps, as shares of x
+_CLOSER_LOOK = 1e-6  # the scale of a second search, which tells a thin set from a flat one
 
 
 class InnerStencil(Stencil):
@@ -42,13 +42,16 @@ class InnerStencil(Stencil):
         if self._inner is not None and length > _OVERVIEW * self._searched:
             self._search(x, length)
         for share in _SHORTENINGS:
+            if share < 1 and 0 < share * steps.max() < _SHORTEST * np.abs(x).max():
+                break
             found = self._fit(x, share * offset, share * steps)
             if found is None and not self._searched:
                 self._search(x, length)
                 found = self._fit(x, share * offset, share * steps)
             if found is not None:
                 return found
-        return x, _SHORTENINGS[-1] * steps, self.axes
+        # A set with no inside has to be left, but by little.
+        return x, np.minimum(steps, _LEAVING * (np.abs(x).max() or 1)), self.axes
 
     def _fit(self, x: Array, offset: Array, steps: Array) -> tuple[Array, Array, Axes] | None:
         axes, moves = self.axes, np.zeros(x.size)

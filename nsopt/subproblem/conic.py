@@ -1,6 +1,7 @@
 """The subproblem with cvxpy constraints and a known convex term, both kept exact."""
 
 import math
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from nsopt.validation import Array
 
 _MOST_TRIES = 5
 _MISFIT = 100  # the factor between a step's length and the guess at it that calls for another try
-#: As a share of the centre's length. On a finer scale, a curved constraint's rounding shows.
+#: As a share of the longest step. On a finer scale, a curved constraint's rounding shows.
 _FINEST = 1e-2
 _RESOLVED = 1e-7  # the share of the values at stake below which a decrease has few right digits
 
@@ -45,10 +46,9 @@ class ConicSubproblem(CvxpyBackend):
         slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
         if not slope and self._conic.term.is_constant() and not model.weights @ model.errors:
             return checked_step(model, step_size, 0 * centre, model.weights)
-        finest = _FINEST * (float(np.linalg.norm(centre)) or self._longest)
-        length = max(min(self._length, step_size * (slope or 1.0)), finest)
+        length = max(min(self._length, step_size * (slope or 1.0)), _FINEST * self._longest)
         best, tried = Step.none(centre.size, model.weights), list[float]()
-        for _ in range(_MOST_TRIES):
+        while len(tried) < _MOST_TRIES and time.monotonic() < deadline:
             tried.append(length)
             unit = length * slope + self._term_change(centre, length) or length**2 / step_size
             step, found = self._solve(model, step_size, centre, length, unit, deadline)
@@ -56,20 +56,18 @@ class ConicSubproblem(CvxpyBackend):
                 assert self._form is not None
                 best, self._length = step, found
                 self.level_multipliers, self.multipliers = self._form.multipliers(unit)
-            if best.inexactness <= ACCURATE:
+            # A gap that is lost in the size of the values is no fault of the answer.
+            stake = slope * self._longest + abs(self._conic.value(centre))
+            worth = max(best.decrease, _RESOLVED * stake) if best.decrease < math.inf else 1.0
+            inexactness = best.inexactness * best.decrease / worth if worth else 0.0
+            guesses = [max(found, length / _MISFIT**2)] if found < math.inf else []
+            guesses += [max(tried) * _MISFIT, min(tried) / _MISFIT]
+            if inexactness <= ACCURATE:
                 break
-            guesses = [max(found, length / _MISFIT**2, finest)] if found < math.inf else []
-            if not step:
-                guesses += [max(tried) * _MISFIT]
-            fresh = [g for g in guesses if np.abs(np.log10(g / np.array(tried))).min() > 1]
-            if not fresh:
-                break
-            length = fresh[0]
+            length = next(g for g in guesses if np.abs(np.log10(g / np.array(tried))).min() > 1)
+        if tried:
+            best.inexactness = inexactness
         self._longest = max(self._longest, float(np.linalg.norm(best.direction)))
-        # A gap that is lost in the size of the values is no fault of this answer.
-        stake = slope * finest / _FINEST + abs(self._conic.value(centre))
-        if 0 < best.decrease < _RESOLVED * stake:
-            best.inexactness *= best.decrease / (_RESOLVED * stake)
         return best
 
     def _solve(

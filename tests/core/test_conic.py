@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import Bounds, LinearConstraint
 
 import nsopt
-from benchmarks.reliability.constraints import Case
+from benchmarks.reliability.constraints import SETS, Case
+from nsopt.subproblem import Model
+from nsopt.subproblem.conic import ConicSubproblem
 
 GOAL = np.array([3.0, 4.0])
 PARAMETERS = "weight", "length", "errors"
@@ -174,3 +176,40 @@ def test_a_pickled_run_goes_on_where_cvxpy_gives_out_the_same_ids(monkeypatch):
 def test_what_cannot_be_solved_is_refused_by_name(options, message):
     with pytest.raises(ValueError, match=message):
         nearest(GOAL, [0, 0], **options)
+
+
+@pytest.mark.parametrize("kind", ["squares", "budget", "lasso", "entropy"])
+@pytest.mark.parametrize("scale", [1e-4, 1e6])
+def test_a_step_of_any_size_gives_a_valid_cut(kind, scale):
+    slope, u = np.random.default_rng(0).normal(size=6), cp.Variable(6)
+    limits, term = SETS[kind](cp.Variable(6), scale)
+    run = nsopt.Run(np.zeros(6), constraints=limits, convex_term=term)
+    conic, centre = run.constraints.conic, run.ask()
+    subproblem = ConicSubproblem(cp.CLARABEL, 2, conic, run.constraints.region)
+    model = Model(slope[None] / scale, np.zeros(1), np.zeros(1, int), 1, np.ones(1))
+    limits, term = SETS[kind](u, 1.0)
+    for size in 1e-6, 1, 1e9:
+        step = subproblem.step(model, size * scale**2, centre)
+        tilt = step.normal * scale
+        # The cut says that no feasible point rises less than the normal promises, less the error.
+        lowest = cp.Problem(cp.Minimize((term or 0) - tilt @ u), limits).solve(cp.CLARABEL)
+        assert lowest >= conic.value(centre) - tilt @ centre / scale - step.error - 1e-7
+        assert step.inexactness < 0.05
+
+
+def test_a_step_past_the_deadline_is_no_answer():
+    run = nsopt.Run(np.zeros(2), constraints=cp.norm2(cp.Variable(2)) <= 1)
+    subproblem = ConicSubproblem(cp.CLARABEL, 2, run.constraints.conic, None)
+    model = Model(GOAL[None], np.zeros(1), np.zeros(1, int), 1, np.ones(1))
+    assert subproblem.step(model, 1.0, run.ask(), deadline=0.0).error == np.inf
+
+
+@pytest.mark.parametrize(("shift", "units"), [([1e6, 1e6], [1, 1]), ([0, 0], [1e-2, 1e2])])
+def test_a_small_set_far_from_zero_or_in_mixed_units(shift, units):
+    disc = cp.sum_squares(cp.multiply(1 / np.array(units), cp.Variable(2) - shift)) <= 1
+    slope = GOAL / units
+    result = nsopt.minimize(
+        lambda x: (slope @ (x - shift), slope), [0, 0], jac=True, constraints=disc
+    )
+    assert result.success
+    assert result.fun == pytest.approx(-5, abs=1e-6)
