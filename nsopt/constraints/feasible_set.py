@@ -134,6 +134,7 @@ class FeasibleSet:
             if time.monotonic() >= deadline:
                 return Status.MAX_SECONDS
             is_refuted |= found is Status.INFEASIBLE
+        is_refuted |= bool(region and region.equalities().restore(x) is None)
         return Status.INFEASIBLE if is_refuted else Status.STALLED
 
     def _approach(self, x: Array, length: float, deadline: float) -> Array | Status:

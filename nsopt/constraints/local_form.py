@@ -18,6 +18,8 @@ from nsopt.validation import Array
 FAR = 1e3
 _DRIFT = 30  # the factor by which a size may change before it is worth compiling again
 _MOST_DECADES = 16
+#: Of a power's entries, against the largest. One that weighs less leaves its cone nearly unbounded.
+_LEAST_WEIGHT = 1e-3
 
 # cvxpy's functions by the names of their classes, less case, underscores and suffixes.
 _SCALE_WITH_ALL_ARGUMENTS = {
@@ -155,11 +157,9 @@ class LocalForm:
         """
         assert self._conic is not None
         offset = length * self._heading
-        if _kind(root) == "inequality" and any(
-            a.is_constant() and entries(a).any() for a in root.args
-        ):
-            self._probes = [centre]
-            largest = _DRIFT * self._measure(root)
+        with self._conic.at(centre):
+            largest = _DRIFT * magnitude(root) if _has_constant_limit(root) else np.nan
+        if np.isfinite(largest).all():
             for _ in range(_MOST_DECADES):
                 self._probes = [centre + offset, centre - offset]
                 if (self._measure(root) <= largest).all():
@@ -175,6 +175,8 @@ class LocalForm:
             with self._conic.at(probe):
                 found.append(_magnitude(item))
         size = np.where(np.isfinite(found), found, 0).max(axis=0)
+        if _kind(item) == "power" and (power := float(np.log2(item.numeric([np.array(2.0)])))) > 1:
+            size = np.maximum(size, _LEAST_WEIGHT ** (1 / power) * size.max())
         return np.where(size > 0, size, 1.0)
 
 
@@ -194,6 +196,11 @@ def _magnitude(item: Any) -> Any:
 def _kind(item: Any) -> str:
     name = type(item).__name__.removesuffix("Approx").removesuffix("Atom")
     return name.lower().replace("_", "")
+
+
+def _has_constant_limit(item: Any) -> bool:
+    sides = item.args if _kind(item) == "inequality" else []
+    return any(side.is_constant() and entries(side).any() for side in sides)
 
 
 def _direction(conic: Conic) -> Array:

@@ -125,6 +125,12 @@ class Region:
         )
         return None if (narrow.lower > narrow.upper).any() else narrow
 
+    def equalities(self) -> "Region":
+        """The region without its inequalities."""
+        equal = self.lower == self.upper
+        limits = np.where(equal, self.lower, -np.inf), np.where(equal, self.upper, np.inf)
+        return Region(self.matrix, *limits)
+
     def balanced(self) -> tuple["Region", Array]:
         """The region of `x / units`, in which the rows' columns are of equal length."""
         shared = self.matrix[np.flatnonzero((self.matrix != 0).sum(axis=1) > 1)]

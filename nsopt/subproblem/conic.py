@@ -15,7 +15,7 @@ from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_tight
 from nsopt.subproblem.model import ACCURATE, Model, Step, checked_step
 from nsopt.validation import Array
 
-_MOST_TRIES = 5
+_MOST_TRIES = 6
 _MISFIT = 100  # the factor between a step's length and the guess at it that calls for another try
 #: As a share of the longest step. On a finer scale, a curved constraint's rounding shows.
 _FINEST = 1e-2
@@ -46,27 +46,24 @@ class ConicSubproblem(CvxpyBackend):
         slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
         if not slope and self._conic.term.is_constant() and not model.weights @ model.errors:
             return checked_step(model, step_size, 0 * centre, model.weights)
-        length = max(min(self._length, step_size * (slope or 1.0)), _FINEST * self._longest)
-        best, tried = Step.none(centre.size, model.weights), list[float]()
-        while len(tried) < _MOST_TRIES and time.monotonic() < deadline:
-            tried.append(length)
-            unit = length * slope + self._term_change(centre, length) or length**2 / step_size
-            step, found = self._solve(model, step_size, centre, length, unit, deadline)
-            if step and step.inexactness * step.decrease < best.inexactness * best.decrease:
-                assert self._form is not None
-                best, self._length = step, found
-                self.level_multipliers, self.multipliers = self._form.multipliers(unit)
-            # A gap that is lost in the size of the values is no fault of the answer.
-            stake = slope * self._longest + abs(self._conic.value(centre))
-            worth = max(best.decrease, _RESOLVED * stake) if best.decrease < math.inf else 1.0
-            inexactness = best.inexactness * best.decrease / worth if worth else 0.0
-            guesses = [max(found, length / _MISFIT**2)] if found < math.inf else []
-            guesses += [max(tried) * _MISFIT, min(tried) / _MISFIT]
-            if inexactness <= ACCURATE:
+        first = max(min(self._length, step_size * (slope or 1.0)), _FINEST * self._longest)
+        # A gap that is lost in the size of the values is no fault of the answer.
+        resolved = _RESOLVED * (slope * self._longest + abs(self._conic.value(centre)))
+        best, least_gap = Step.none(centre.size, model.weights), math.inf
+        plans = [(first, False), (first, True), (first * _MISFIT, False), (first / _MISFIT, False)]
+        for _ in range(_MOST_TRIES):
+            if not plans or best.inexactness <= ACCURATE or time.monotonic() >= deadline:
                 break
-            length = next(g for g in guesses if np.abs(np.log10(g / np.array(tried))).min() > 1)
-        if tried:
-            best.inexactness = inexactness
+            length, equilibrate = plans.pop(0)
+            step, found = self._solve(model, step_size, centre, length, deadline, equilibrate)
+            if step and (gap := step.inexactness * step.decrease) < least_gap:
+                assert self._form is not None
+                best, least_gap, self._length = step, gap, found
+                best.inexactness = gap / max(step.decrease, resolved) if gap else 0.0
+                self.level_multipliers, self.multipliers = self._form.multipliers(self._unit)
+            is_misfit = found < math.inf and not length / _MISFIT < found < length * _MISFIT
+            if is_misfit and (found > length or length > _MISFIT * _FINEST * self._longest):
+                plans.insert(0, (max(found, length / _MISFIT**2), False))
         self._longest = max(self._longest, float(np.linalg.norm(best.direction)))
         return best
 
@@ -76,17 +73,20 @@ class ConicSubproblem(CvxpyBackend):
         step_size: float,
         centre: Array,
         length: float,
-        unit: float,
         deadline: float,
+        equilibrate: bool,
     ) -> tuple[Step | None, float]:
         """The step if it is usable, and its length if the solver gave any answer."""
         form, conic = self._form_at(centre, length), self._conic
+        slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
+        unit = length * slope + self._term_change(centre, length) or length**2 / step_size
+        self._unit = unit
         slopes, errors = model.subgradients * (length / unit), model.errors / unit
         # A cut that lies far below is out of play, and would spoil the solver's tolerances.
         errors = np.minimum(errors, FAR * np.maximum(np.linalg.norm(slopes, axis=1), 1))
         problem = self._load(replace(model, subgradients=slopes, errors=errors))
         self._proximity.value, self._term_weight.value = length**2 / (step_size * unit), 1 / unit
-        if (gap := solve_tightly(problem, self._solver, deadline)) is None:
+        if (gap := solve_tightly(problem, self._solver, deadline, equilibrate)) is None:
             return None, math.inf
         solved = length * form.direction.value
         found = float(np.linalg.norm(solved))

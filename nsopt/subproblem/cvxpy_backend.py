@@ -20,7 +20,6 @@ _TIGHT: dict[str, dict[str, Any]] = {
     CLARABEL: {
         **dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-11),
         "reduced_tol_feas": 1e-7,  # what it settles for when it can get no further
-        "equilibrate_enable": False,  # the data come scaled, and scaling them again costs digits
     },
     "SCS": {"eps_abs": 1e-9, "eps_rel": 1e-9},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9},
@@ -97,12 +96,19 @@ def load_cvxpy() -> Any:
     return cvxpy
 
 
-def solve_tightly(problem: Any, solver: str, deadline: float) -> float | None:
-    """The duality gap of an answer that is nearly as good as rounding allows, if there is one."""
+def solve_tightly(
+    problem: Any, solver: str, deadline: float, equilibrate: bool = False
+) -> float | None:
+    """The duality gap of an answer that is nearly as good as rounding allows, if there is one.
+
+    The data come scaled, so it mostly costs digits to let Clarabel `equilibrate` them again.
+    """
     cp, name = load_cvxpy(), solver.upper()
     if time.monotonic() >= deadline:
         return None
     options = _TIGHT.get(name, {}) | _time_limit(name, deadline)
+    if name == CLARABEL:
+        options["equilibrate_enable"] = equilibrate
     gap = math.nan
 
     def solve() -> None:

@@ -321,6 +321,21 @@ def test_a_nonlinear_ball_of_any_size(kind, radius):
     assert result.violation <= max(1e-8, 1e-14 * radius**2)
 
 
+def test_equalities_that_disagree_in_the_ninth_digit_are_infeasible():
+    twice = LinearConstraint([[1, 1], [2, 2]], [1, 2 + 1e-9], [1, 2 + 1e-9])
+    assert nsopt.Run([0, 0], constraints=twice).result().status is Status.INFEASIBLE
+
+
+def test_a_polyhedron_in_units_far_apart_is_not_infeasible():
+    rng = np.random.default_rng(0)
+    units = 10 ** rng.uniform(-8, 8, 160)
+    matrix = rng.normal(size=(40, 160)) / units
+    amounts = matrix @ (units * rng.random(160) * (rng.random(160) < 0.6))
+    sums = LinearConstraint(matrix, amounts, amounts)
+    start = nsopt.Run(np.ones(160), bounds=Bounds(0, np.inf), constraints=sums).ask()
+    assert (abs(matrix @ start - amounts) <= 1e-13 * abs(matrix) @ start + 1e-10).all()
+
+
 def test_a_start_that_cannot_be_projected_in_time_is_not_infeasible():
     far = cp.norm2(cp.Variable(2) - 5) <= 1
     result = nsopt.minimize(l1_distance(0), [0, 0], jac=True, constraints=far, max_seconds=0)
