@@ -14,11 +14,11 @@ from nsopt.validation import EPSILON, Array
 #: Relative to a variable's size. They are shorter than scipy's, to keep the sample near.
 _SHARES = {"2-point": 2e-10, "3-point": 2e-8}
 _ASIDE, _LEAST_ASIDE = 50, 10  # steps, which keep the gap that a kink makes within the default tol
-_LARGEST_UNIT = 15.0
+_LARGEST_UNIT = 15.0  # the size of a variable at 0, until a slope has been seen
 _COARSE = 100 * EPSILON  # the least noise, as a share of the magnitude, that steps adapt to
 _CLEAR = 30  # times the noise: the least change that tells a slope
 _FADING = 0.9  # per sample, of a slope that has not been seen again
-#: The least share of that distance, whatever the unit, so that a change has five digits.
+#: The least share of a variable's distance that is its size, so that a change has five digits.
 _LEAST_REACH = 0.1
 _MISFIT = 30  # the factor by which steps may be off before they are taken again
 _TINY = 1e-150

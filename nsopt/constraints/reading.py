@@ -128,9 +128,7 @@ def _read_nonlinear(name: str, given: Any) -> Nonlinear:
         return Nonlinear(name, oracle, *_read_limits(name, given.lb, given.ub))
     # scipy ignores other keys, but one that is nearly a missing one's name is a slip.
     for key in given.keys() - set(_KEYS):
-        if get_close_matches(
-            str(key).lower(), [name for name in _KEYS if name not in given], 1, 0.8
-        ):
+        if get_close_matches(str(key).lower(), set(_KEYS) - given.keys(), cutoff=0.8):
             raise ValueError(unknown_name(f"key in {name}:", key, _KEYS))
     kind = str(given.get("type")).lower()
     if kind not in ("eq", "ineq"):

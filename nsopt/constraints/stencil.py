@@ -42,7 +42,7 @@ class InnerStencil(Stencil):
         if self._inner is not None and length > _OVERVIEW * self._searched:
             self._search(x, length)
         for share in _SHORTENINGS:
-            if share < 1 and 0 < share * steps.max() < _SHORTEST * np.abs(x).max():
+            if share < 1 and ((steps > 0) & (share * steps < _SHORTEST * np.abs(x))).any():
                 break
             found = self._fit(x, share * offset, share * steps)
             if found is None and not self._searched:

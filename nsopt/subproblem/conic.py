@@ -36,6 +36,7 @@ class ConicSubproblem(CvxpyBackend):
         self._form: LocalForm | None = None
         self._form_place: tuple[Array, float] | None = None
         self._length, self._longest = math.inf, 0.0  # of the last step, and of any
+        self._unit = 1.0  # of the objective, in the last solve
         self.level_multipliers = np.zeros(len(region.lower) if region else 0)
         self.multipliers: list[Any] = [np.zeros(each.shape) for each in conic.constraints]
 
