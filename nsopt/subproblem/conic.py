@@ -15,7 +15,7 @@ from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_tight
 from nsopt.subproblem.model import ACCURATE, Model, Step, checked_step
 from nsopt.validation import Array
 
-_MOST_TRIES = 6
+_MOST_TRIES = 7
 _MISFIT = 100  # the factor between a step's length and the guess at it that calls for another try
 #: As a share of the longest step. On a finer scale, a curved constraint's rounding shows.
 _FINEST = 1e-2
@@ -51,7 +51,8 @@ class ConicSubproblem(CvxpyBackend):
         # A gap that is lost in the size of the values is no fault of the answer.
         resolved = _RESOLVED * (slope * self._longest + abs(self._conic.value(centre)))
         best, least_gap = Step.none(centre.size, model.weights), math.inf
-        plans = [(first, False), (first, True), (first * _MISFIT, False), (first / _MISFIT, False)]
+        plans = [(first, False), (first, True)]
+        plans += [(first * _MISFIT**power, False) for power in (1, 2, -1, 3)]
         for _ in range(_MOST_TRIES):
             if not plans or best.inexactness <= ACCURATE or time.monotonic() >= deadline:
                 break
