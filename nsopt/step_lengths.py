@@ -13,7 +13,8 @@ from nsopt.validation import EPSILON, Array
 
 #: Relative to a variable's size. They are shorter than scipy's, to keep the sample near.
 _SHARES = {"2-point": 2e-10, "3-point": 2e-8}
-_ASIDE, _LEAST_ASIDE = 50, 10  # steps, which keep the gap that a kink makes within the default tol
+_ASIDE, _LEAST_ASIDE = 50, 25  # steps, which keep the gap that a kink makes within the default tol
+_NOISY_ASIDE = 10
 _LARGEST_UNIT = 15.0  # the size of a variable at 0, until a slope has been seen
 _COARSE = 100 * EPSILON  # the least noise, as a share of the magnitude, that steps adapt to
 _CLEAR = 30  # times the noise: the least change that tells a slope
@@ -70,7 +71,7 @@ class StepLengths:
         # This balances the noise against the curvature of a function that bends over its size.
         power = 1 / 2 if self._scheme == "2-point" else 1 / 3
         share = ((self.noise / left) ** power * left / whole).max() / 2
-        return share * self.sizes, min(_LEAST_ASIDE, max(0.01 / share, 2))
+        return share * self.sizes, min(_NOISY_ASIDE, max(0.01 / share, 2))
 
     def note(self, x: Array, found: Differences) -> bool:
         """Take in the slopes whose changes stood clear of the noise, and say if one is news."""
