@@ -20,6 +20,7 @@ from benchmarks.reliability.tables import Table, tables
 from nsopt.validation import Array
 
 FALSE = 100 * 1e-8  # times the default tol
+MOST_COLUMNS = 1000
 LOSSES = {"l1": "absolute", "least-squares": "squared"}
 Outcome = tuple[Array, bool]
 
@@ -87,7 +88,9 @@ def outcomes(table: Table, route: str) -> Iterator[tuple[str, str, float]]:
 def report(sample: Iterable[Table], routes: list[str]) -> None:
     counts: dict[tuple[str, str], Counter[str]] = {}
     for table in sample:
-        for route in routes:
+        # Only the estimator reduces thousands of columns to the span of a few rows.
+        is_wide = table.design.shape[1] > MOST_COLUMNS
+        for route in [each for each in routes if each == "estimator" or not is_wide]:
             for fit, verdict, error in outcomes(table, route):
                 counts.setdefault((route, fit), Counter())[verdict] += 1
                 if verdict != "solved and claimed":

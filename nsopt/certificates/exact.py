@@ -65,7 +65,9 @@ def certify(
         error += float(gains[sides].sum())
     slopes = problem.subdifferential(x, locality)
     shortest, fall = _shortest(slopes, sides), 0.0
-    if shortest.any():
+    if shortest.any() and 0 <= value <= scales.tolerance:
+        fall = value  # an exact fit needs no metric
+    elif shortest.any():
         held = sides[0] | sides[1]
         for basis in _metrics(problem, local, tol, scales, kinks, held):
             # Any element gives a bound, and the one at hand is mostly short enough.

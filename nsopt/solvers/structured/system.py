@@ -14,6 +14,7 @@ from nsopt.whitening import Basis, as_blocks, diagonal, joined, triangular_root,
 _DAMPING_FACTOR = 4.0
 _LEAST_DAMPING = 1e-15  # as a share of the curvature in the flattest direction
 _BOLDNESS_AFTER_A_CUT = 1 / 8  # the power of the usual factor by which the damping then falls
+_MOST_WIDE_VARIABLES = 300  # with fewer residuals, beyond which whitening outweighs all the steps
 _SKETCH = 10  # rows per variable
 _DEPENDENT = 1e2  # the Jacobian's condition number, beyond which the system is whitened
 
@@ -169,6 +170,8 @@ class DampedSystem:
             scales = np.maximum(scales, np.mean(scales * x * x) / squares)
         # A variable whose effect has faded beside the others' keeps its damping, lest it run off.
         self.metric = np.maximum(self.metric / (max(np.min(self.metric / scales), 1)), scales)
+        if problem.coupled_variables > max(residuals.size, _MOST_WIDE_VARIABLES):
+            return
         basis = whiten(problem, local, problem.decay / stiffness)
         self._whitened = local.in_basis(basis) if basis.condition > _DEPENDENT else None
         self._basis = basis if self._whitened or not basis.is_real.all() else None
