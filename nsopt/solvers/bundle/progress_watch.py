@@ -3,6 +3,8 @@
 from nsopt.result import Status
 from nsopt.solver import Evaluation
 
+_MOST_REPEATS = 10  # of one step, which is then at the scale of rounding
+
 
 class ProgressWatch:
     """Counts the kinds of step since the centre's value last changed by a margin that matters."""
@@ -10,6 +12,7 @@ class ProgressWatch:
     def __init__(self, start: Evaluation) -> None:
         self.dead_end: Status | None = None
         self._patience = 100 + 5 * min(start.x.size, 1000)
+        self._length = -1.0
         self._restart(start)
 
     def note(
@@ -18,6 +21,7 @@ class ProgressWatch:
         trial: Evaluation,
         predicted: float,
         informative: bool,
+        length: float,
         tolerance: float,
     ) -> None:
         gaps = centre.gap + trial.gap
@@ -27,11 +31,14 @@ class ProgressWatch:
         self._steps += 1
         self._blurred += tolerance < gaps and predicted <= 2 * gaps
         self._wasted += not informative
+        self._repeats, self._length = (self._repeats + 1) * (length == self._length), length
         if self._blurred > 30:
             self.dead_end = Status.INEXACT
+        elif self._repeats > _MOST_REPEATS:
+            self.dead_end = Status.STALLED
         elif self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
             self.dead_end = Status.STALLED
 
     def _restart(self, centre: Evaluation) -> None:
         self._value = centre.value
-        self._steps = self._wasted = self._blurred = 0
+        self._steps = self._wasted = self._repeats = self._blurred = 0

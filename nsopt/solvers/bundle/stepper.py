@@ -22,6 +22,7 @@ SERIOUS = 0.01  # the share of the predicted decrease that moves the centre
 _CUTS_OFF = 0.5  # the share of it that a null step's cuts must take back
 _CONCAVITY_DECAY = 0.9
 _NOISE = 1e-13
+_EXTREME = 1e280  # a step size that would soon overflow
 _LENGTHENING, _MOST_LENGTHENINGS = 10.0, 20  # after which the aggregate counts as 0
 _BEFORE_ESCALATING = 3  # lengthenings, which show that an infeasible centre is a minimum
 
@@ -179,6 +180,8 @@ class BundleStepper(Descent):
 
     def _trial(self, direction: Array) -> Array | Status:
         """The point to try, unless the run has long made no progress."""
+        if not 1 / _EXTREME < self._step_size < _EXTREME:
+            return Status.STALLED
         return self._watch.dead_end or self._finder.trial(self.centre.x, direction)
 
     def _absorb(self, trial: Evaluation, predicted: float) -> Outcome:
@@ -213,7 +216,7 @@ class BundleStepper(Descent):
             rise, locality, scaled = self._add_cuts(trial, offset, 2 * length, predicted)
         # What the components' changes leave over is the change of the cvxpy term.
         informative = serious or rise + change - sum(changes) > -_CUTS_OFF * predicted
-        self._watch.note(self.centre, trial, predicted, informative, self._tolerance)
+        self._watch.note(self.centre, trial, predicted, informative, length, self._tolerance)
         return Outcome(achieved, informative, locality, scaled)
 
     def _add_cuts(
