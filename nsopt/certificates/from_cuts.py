@@ -44,7 +44,7 @@ class Verdict:
         best, constraints = history.best, task.constraints
         conic = constraints.conic if constraints else None
         cuts = function_cuts(history)
-        self._limits = Limits(history, constraints.region if constraints and not conic else None)
+        self._limits = Limits(history, constraints.region if constraints and not conic else None, tolerance)
         self._spans, self._value_scale = (best.x, best.x - history.points[0].x), value_scale
         for _ in range(_MOST_ROUNDS):
             level = LevelSet(cuts, self._limits.rows, self._limits.free, tolerance, value_scale)
@@ -108,10 +108,8 @@ class Verdict:
     def _certificate(self, doubt: float, is_estimate: bool) -> Certificate:
         """`doubt` is how much the aggregate's slope may add to its error."""
         aggregate, level = self.aggregate, self.level_set
-        is_held = np.ones(len(aggregate.subgradient), bool)
-        is_held[level.free] = False
-        slope = aggregate.subgradient * ~(is_held & self._limits.blocks(aggregate.subgradient))
-        error = np.inf if slope[is_held].any() else aggregate.error + doubt
+        slope, gain = self._limits.pushed_back(aggregate.subgradient, level.free)
+        error = aggregate.error + gain + doubt
         norm = float(np.linalg.norm(slope))
         return Certificate(norm, aggregate.error, error, level.depth, estimated=is_estimate)
 

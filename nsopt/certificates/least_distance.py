@@ -5,6 +5,7 @@ returns the multipliers, up to a factor, and z or None.
 """
 
 import numpy as np
+from scipy.linalg import lstsq
 from scipy.linalg.blas import dsyrk
 from scipy.linalg.lapack import dposv
 from scipy.optimize import brentq, nnls
@@ -14,6 +15,7 @@ from nsopt.validation import EPSILON, Array
 _NEWTON_FROM = 100  # unknowns, from which matrix products beat one pivot after another
 _MOST_NEWTON_STEPS = 40
 _MOST_PIVOTS = 30  # for each row
+_CLEAR = 1e-3
 _DAMPING = 1e-12  # keeps Newton's matrix definite where few rows are broken
 _MET = 1e-3  # the share of the least first excess at which the rows count as met
 
@@ -26,17 +28,21 @@ def least_distance(rows: Array, room: Array) -> tuple[Array, Array | None]:
 def by_pivoting(rows: Array, room: Array) -> tuple[Array, Array | None]:
     """C. L. Lawson and R. J. Hanson, Solving Least Squares Problems (1974), chapter 23."""
     rows, room, lengths = _normalised(rows, room)
-    goal = np.zeros(rows.shape[1] + 1)
-    goal[-1] = -1
+    system = np.zeros((len(rows) + 1, rows.shape[1] + 1)).T
+    system[:-1, :-1], system[-1, :-1], system[-1, -1] = rows.T, room, -1
+    if len(system) > 2 * len(rows) > _NEWTON_FROM:
+        system = np.linalg.qr(system, mode="r")
     try:
-        multipliers, miss = nnls(np.vstack([rows.T, room]), goal, maxiter=_MOST_PIVOTS * len(rows))
+        multipliers, miss = nnls(system[:, :-1], system[:, -1], maxiter=_MOST_PIVOTS * len(rows))
     except RuntimeError:  # it cycles, which proves nothing
         return np.zeros(len(rows)), None
     if miss < EPSILON:
         return multipliers / lengths, None
-    # The residual would give z too, but loses its digits where z is long.
+    if miss > _CLEAR:
+        return multipliers / lengths, -(multipliers @ rows) / miss**2
+    # Where z is long, that residual has lost its digits.
     active = multipliers > 0
-    point = np.linalg.lstsq(rows[active], room[active], rcond=EPSILON)[0]
+    point = lstsq(rows[active], room[active], EPSILON, lapack_driver="gelsy", check_finite=False)[0]
     return multipliers / lengths, np.asarray(point, float)
 
 
