@@ -27,6 +27,7 @@ _BEYOND_NOISE = 4  # times the noise
 _CURVED = 20  # times the doubt that curvature alone would leave, on average
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _LONG_LOOK = 1e6  # steps
+_NOISY_LOOKS = 1e3, 1e6  # times a variable's size, since noise hides far steeper slopes
 
 
 class Sample(NamedTuple):
@@ -151,11 +152,15 @@ class Sampler:
     ) -> bool:
         """Whether there is news of a slope. One too slight for its step may still add up."""
         is_news = lengths.note(around.x, found)
-        is_power_of_two = self._samples.bit_count() == 1
-        if is_power_of_two and lengths.unseen[found.axes.free].any():
-            longer = np.minimum(_LONG_LOOK * steps, lengths.sizes)
-            far = around.differences(0 * steps, longer, "2-point", only=lengths.unseen)
-            is_news |= lengths.note(around.x, far)
+        if self._samples.bit_count() > 1:  # ever more rarely
+            return is_news
+        looks = [np.minimum(_LONG_LOOK * steps, lengths.sizes)]
+        if lengths.measured_noise.any():
+            looks += [reach * lengths.sizes for reach in _NOISY_LOOKS]
+        for longer in looks:
+            if lengths.unseen[found.axes.free].any():
+                far = around.differences(0 * steps, longer, "2-point", only=lengths.unseen)
+                is_news |= lengths.note(around.x, far)
         return is_news
 
     def _values_at(self, function: Callable[..., Any], shape: Any, point: Array) -> Array:

@@ -132,3 +132,11 @@ def test_every_call_is_counted_and_kept_within_the_budget(budget, is_sum):
         result = nsopt.minimize(terms, np.zeros(3), max_evaluations=budget, n_jobs=2)
     assert not result.success
     assert result.nfev == len(calls) <= (budget or np.inf)
+
+
+@pytest.mark.parametrize("rounding", ["4-decimals", "10-digits"])
+def test_a_slope_that_the_rounding_hides_is_found(rounding):
+    def fun(x):
+        return ROUNDINGS[rounding](float(1e5 + (x[0] - 3) ** 2 + abs(x[1] / 1e5 - 100)))
+
+    assert nsopt.minimize(fun, [0.0, 0.0]).fun < 1e5 + 1
