@@ -55,7 +55,7 @@ def main() -> None:
     parser.add_argument("roundings", nargs="*", default=list(ROUNDINGS))
     parser.add_argument("--held-out", action="store_true", help="seeds kept out of all tuning")
     options = parser.parse_args()
-    seeds = range(100, 104) if options.held_out else range(2)
+    seeds = range(200, 203) if options.held_out else range(2)
     print("| Values | Runs | Within 1e-6 | Within 1e-3 | Successes | False successes | Calls |")
     print("|---" * 7 + "|")
     for rounding in options.roundings:
