@@ -74,18 +74,19 @@ _MESSAGES = {
 
 @dataclass(frozen=True)
 class Certificate:
-    """Evidence of stationarity: a short subgradient, drawn from near the point.
+    """Evidence that no feasible point is much lower or, without convexity, of stationarity.
 
     Attributes:
         subgradient_norm: The Euclidean norm of the aggregate subgradient or, if `exact`, the
             distance from 0 to the subdifferential.
         locality: How far from the point the evidence comes: the aggregate's linearisation
             error or, if `exact`, the tolerance within which kinks count as active.
-        error: What the stopping test measures: the estimated distance of the value from the
-            minimum or, if `exact`, the distance from 0 to the subdifferential.
+        error: How much lower the minimum may be, or infinity if nothing bounds that. For the
+            spatial median and some plugins, the distance from 0 to the subdifferential.
         tolerance: The largest `error` that counts as converged.
         exact: Whether the problem's own subdifferential was used.
-        estimated: Whether `error` rests on an aggregate subgradient that is short, but not 0.
+        estimated: Whether the aggregate of the cuts is only nearly flat, so that `error` covers
+            the points within the run's reach and not all.
     """
 
     subgradient_norm: float

@@ -1,7 +1,8 @@
-"""Linear fits by the structured solver, to real tables and to ill-conditioned designs.
+"""Linear fits to real tables and to ill-conditioned designs.
 
 L1 and least-squares fits go through `RobustLinearRegressor`, the `linear` problem and
 `minimize_residuals`. A minimax fit is one sample under the maximum norm, so only the last takes it.
+`minimize` takes all three as black boxes.
 
     python -m benchmarks.reliability.linear_fits [--designs COUNT] [--part held-out] [--routes ...]
 """
@@ -16,7 +17,7 @@ from functools import partial
 import numpy as np
 
 import nsopt
-from benchmarks.reliability.tables import Table, tables
+from benchmarks.reliability.tables import FITS, Table, tables
 from nsopt.validation import Array
 
 FALSE = 100 * 1e-8  # times the default tol
@@ -53,8 +54,14 @@ def by_residuals(table: Table, fit: str, has_jacobian: bool = True) -> Outcome:
     return x, result.success
 
 
+def by_minimize(table: Table, fit: str) -> Outcome:
+    result = nsopt.minimize(partial(table.oracle, fit), np.zeros(table.design.shape[1]), jac=True)
+    return result.x, result.success
+
+
 ROUTES: dict[str, tuple[Callable[[Table, str], Outcome], tuple[str, ...]]] = {
     "estimator": (by_estimator, (*LOSSES,)),
+    "minimize": (by_minimize, FITS),
     "problem": (by_problem, (*LOSSES,)),
     "residuals": (by_residuals, (*LOSSES, "minimax")),
     "differences": (partial(by_residuals, has_jacobian=False), (*LOSSES, "minimax")),
@@ -81,16 +88,20 @@ def outcomes(table: Table, route: str) -> Iterator[tuple[str, str, float]]:
     for fit in fits:
         x, success = solve(table, fit)
         error = table.error(fit, x, table.minimiser(fit))
-        verdicts = ("solved and claimed", "FALSE") if success else ("unclaimed", "missed")
-        yield fit, verdicts[not error <= FALSE], error
+        yield fit, judged(success, error), error
+
+
+def judged(success: bool, error: float) -> str:
+    verdicts = ("solved and claimed", "FALSE") if success else ("unclaimed", "missed")
+    return verdicts[not error <= FALSE]
 
 
 def report(sample: Iterable[Table], routes: list[str]) -> None:
     counts: dict[tuple[str, str], Counter[str]] = {}
     for table in sample:
-        # Only the estimator reduces thousands of columns to the span of a few rows.
+        # The other routes would form a matrix of all the columns.
         is_wide = table.design.shape[1] > MOST_COLUMNS
-        for route in [each for each in routes if each == "estimator" or not is_wide]:
+        for route in [each for each in routes if each in ("estimator", "minimize") or not is_wide]:
             for fit, verdict, error in outcomes(table, route):
                 counts.setdefault((route, fit), Counter())[verdict] += 1
                 if verdict != "solved and claimed":
@@ -106,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--designs", type=int, help="this many generated designs, not the tables")
     parser.add_argument("--part", choices=["all", "tuning", "held-out"], default="all")
-    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=["estimator"])
+    parser.add_argument("--routes", nargs="+", choices=ROUTES, default=["estimator", "minimize"])
     options = parser.parse_args()
     sample = map(design, range(options.designs)) if options.designs else tables()
     left_out = {"tuning": True, "held-out": False}.get(options.part)

@@ -1,19 +1,26 @@
 """Convex problems whose scales mislead: exact penalties, rotated valleys and huge columns.
 
 Each is built around a known minimiser, so the reference needs no solver of this project.
+
+    python -m benchmarks.reliability.scaling [--count COUNT] [--held-out] [--method METHOD]
 """
 
+import argparse
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+import nsopt
+from benchmarks.reliability.linear_fits import judged
 from benchmarks.reliability.tables import FITS, Table
 from benchmarks.solvers.case import Answer, Oracle
 from nsopt.validation import EPSILON, Array
 
 SIZES = (2, 3, 5, 10, 20, 50, 150)
+FIRST_HELD_OUT_SEED = 10_000
 
 
 @dataclass(frozen=True)
@@ -91,3 +98,27 @@ def instance(family: str, seed: int) -> Instance:
 def _error(oracle: Oracle, least: float, x: Array) -> float:
     value = oracle(x)[0]
     return float((value - least) / (1 + abs(value)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=210, help="problems of each family")
+    parser.add_argument("--held-out", action="store_true", help="seeds kept out of all tuning")
+    parser.add_argument("--method", default="auto")
+    options = parser.parse_args()
+    first = FIRST_HELD_OUT_SEED * options.held_out
+    for family in FAMILIES:
+        count: Counter[str] = Counter()
+        for seed in range(first, first + options.count):
+            problem = instance(family, seed)
+            result = nsopt.minimize(problem.oracle, problem.x0, jac=True, method=options.method)
+            error = problem.error(result.x)
+            verdict = judged(result.success, error)
+            count[verdict] += 1
+            if verdict != "solved and claimed":
+                print(f"{seed}: {problem.name}, n = {problem.x0.size}: {verdict}, {error:.1e}")
+        print(f"{family}: of {count.total()}, {dict(count)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -4,7 +4,7 @@ A problem is solved when a point has |f - f*| / (1 + |f*|) <= 1e-6 and violates 
 more than 1e-8; at n = 10,000 the accuracy is 1e-4. "calls" is the geometric mean of the oracle
 calls until then. Ratios are the first solver's calls or CPU time over each other solver's, as
 geometric means over the problems that both solve. A success is false if the error or the
-violation is above 1e-4. A stop is prompt if it claims success within twice the calls that solving
+violation is above 1e-6. A stop is prompt if it claims success within twice the calls that solving
 took. For peak memory, run `python -m benchmarks.solvers.memory`.
 """
 

@@ -17,7 +17,7 @@ from nsopt.validation import Array
 
 FEASIBLE = 1e-8
 #: A claim of success is false if the error or the violation is above this.
-WRONG = 1e-4
+WRONG = 1e-6
 #: Runs that solve faster than this many seconds are timed again, and the least time is kept.
 _QUICK = 0.1
 

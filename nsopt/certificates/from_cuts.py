@@ -44,7 +44,9 @@ class Verdict:
         best, constraints = history.best, task.constraints
         conic = constraints.conic if constraints else None
         cuts = function_cuts(history)
-        self._limits = Limits(history, constraints.region if constraints and not conic else None, tolerance)
+        self._limits = Limits(
+            history, constraints.region if constraints and not conic else None, tolerance
+        )
         self._spans, self._value_scale = (best.x, best.x - history.points[0].x), value_scale
         for _ in range(_MOST_ROUNDS):
             level = LevelSet(cuts, self._limits.rows, self._limits.free, tolerance, value_scale)

@@ -100,7 +100,7 @@ class Certified(Relay):
             if self._judge().certificate.holds:
                 return Status.CONVERGED
             self._begin_probes(Status.STALLED if answer is Status.INFEASIBLE else answer)
-        elif self._slight_slope or schedule.is_due(rows, self._tolerance, self._task.deadline):
+        elif schedule.is_due(rows, self._tolerance, self._task.deadline, self._slight_slope > 0):
             self._begin_probes(None)
         return None
 

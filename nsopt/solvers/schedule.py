@@ -31,7 +31,7 @@ class Schedule:
         self._values.append(best_value)
         self.calls_since_verdict += 1
 
-    def is_due(self, rows: int, tolerance: float, deadline: float) -> bool:
+    def is_due(self, rows: int, tolerance: float, deadline: float, is_promising: bool) -> bool:
         span = min(self.variables, rows)
         if span <= FEW_VARIABLES:
             return True
@@ -39,7 +39,7 @@ class Schedule:
             return False
         wait = min(int(_WAIT * (span - FEW_VARIABLES / 2)), len(self._values) - 1)
         has_stood = self._values[-1 - wait] - self._values[-1] <= tolerance
-        return has_stood and self.calls_since_verdict > 2 * wait
+        return has_stood and self.calls_since_verdict > wait * (0.25 if is_promising else 2)
 
     def probes(self, is_dead_end: bool) -> int:
         if self.variables > FEW_VARIABLES:
