@@ -50,3 +50,24 @@ def test_equalities_of_low_rank(seed):
     matrix = rng.normal(size=(26, 13)) @ rng.normal(size=(13, 80))
     amounts = matrix @ rng.random(80)
     assert_optimal(matrix, amounts, amounts, rng.normal(size=80), steepness=100)
+
+
+def test_a_kink_between_two_of_many_variables_is_not_taken_for_their_units():
+    for seed in range(40):
+        rng, kink = np.random.default_rng(seed), 120 * np.r_[1, -1, np.zeros(118)]
+        goal, matrix = rng.normal(size=120), rng.normal(size=(12, 120))
+        result = nsopt.minimize(
+            lambda x, c=goal, k=kink: (
+                (x - c) @ (x - c) + abs(k @ x),
+                2 * (x - c) + np.sign(k @ x) * k,
+            ),
+            np.full(120, 0.1),
+            jac=True,
+            constraints=LinearConstraint(matrix, 1, 1),
+        )
+        # The kink is so steep that the minimum is the nearest point on it.
+        rows = np.vstack([matrix, kink])
+        step = np.linalg.lstsq(rows, np.r_[np.ones(12), 0] - rows @ goal)[0]
+        assert result.success
+        assert result.fun == pytest.approx(step @ step, rel=1e-7)
+        assert result.nfev < 100

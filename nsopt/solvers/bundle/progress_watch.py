@@ -34,7 +34,11 @@ class ProgressWatch:
         self._repeats, self._length = (self._repeats + 1) * (length == self._length), length
         if self._blurred > 30:
             self.dead_end = Status.INEXACT
-        elif self._repeats > _MOST_REPEATS or self._wasted > max(30, self._steps / 2) or self._steps > self._patience:
+        elif (
+            self._repeats > _MOST_REPEATS
+            or self._wasted > max(30, self._steps / 2)
+            or self._steps > self._patience
+        ):
             self.dead_end = Status.STALLED
 
     def _restart(self, centre: Evaluation) -> None:

@@ -32,9 +32,8 @@ def l1(x, goal=1.0):
 )
 def test_a_misleading_scale_at_the_start_is_no_success(method, fun, x0, optimum):
     result = nsopt.minimize(fun, x0, jac=True, method=method)
-    if result.success or method == "auto":
-        assert result.fun == pytest.approx(optimum, abs=1e-6, rel=1e-6)
-    assert result.success or method != "auto"
+    assert result.success
+    assert result.fun == pytest.approx(optimum, abs=1e-6, rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 import nsopt
 
 COUNT = int(os.environ.get("NSOPT_RANDOM_PROBLEMS", "40"))
+FALSE = 100 * 1e-8  # times the default tol
 
 
 def unit_entry(residuals, index):
@@ -122,38 +123,46 @@ def random_problem(seed):
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
-@pytest.mark.parametrize("seed", range(COUNT))
-@pytest.mark.parametrize("method", ["auto", "proximity-bundle", "bfgs"])
-def test_success_is_never_false(method, seed):
-    problem = random_problem(seed)
-    if method == "bfgs":
-        problem = random_problem(2 * seed)
-    options = {"backend": "daqp"} if method == "proximity-bundle" else {}
-    result = problem.solve(
-        method=method, max_evaluations=None if method == "auto" else 300, **options
-    )
-    assert result.fun == problem.oracle(result.x)[0]
-    if result.success or method == "auto":
-        assert abs(problem.error(result)) < 1e-4
-        assert result.violation < 1e-7
+@pytest.mark.parametrize(
+    ("method", "floor"), [("auto", 0.99), ("proximity-bundle", 0.75), ("bfgs", 0.55)]
+)
+def test_success_is_never_false(method, floor):
+    successes = 0
+    for seed in range(COUNT):
+        problem = random_problem(2 * seed if method == "bfgs" else seed)
+        options = {"backend": "daqp"} if method == "proximity-bundle" else {}
+        result = problem.solve(
+            method=method, max_evaluations=None if method == "auto" else 300, **options
+        )
+        assert result.fun == problem.oracle(result.x)[0]
+        if result.success or method == "auto":
+            assert abs(problem.error(result)) < FALSE, seed
+            assert result.violation < 1e-7, seed
+        successes += result.success
+    print(successes)
+    assert successes >= floor * COUNT
 
 
-# Forward differences on a kink made false successes of the last three.
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
-@pytest.mark.parametrize("seed", [*range(COUNT // 4), 286, 350, 582])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_success_from_differences_is_never_false(sign, seed):
-    problem = random_problem(seed)
-    result = (nsopt.minimize if sign > 0 else nsopt.maximize)(
-        lambda x: sign * problem.oracle(x)[0],
-        problem.x0,
-        bounds=problem.bounds,
-        constraints=problem.constraints,
-        max_evaluations=1500,
-    )
-    result.fun *= sign
-    assert result.fun == pytest.approx(problem.oracle(result.x)[0], rel=1e-9)
-    assert not result.success or abs(problem.error(result)) < 1e-4
+def test_success_from_differences_is_never_false(sign):
+    # Forward differences on a kink made false successes of the last three.
+    seeds, successes = [*range(COUNT // 4), 286, 350, 582], 0
+    for seed in seeds:
+        problem = random_problem(seed)
+        result = (nsopt.minimize if sign > 0 else nsopt.maximize)(
+            lambda x, problem=problem: sign * problem.oracle(x)[0],
+            problem.x0,
+            bounds=problem.bounds,
+            constraints=problem.constraints,
+            max_evaluations=1500,
+        )
+        result.fun *= sign
+        assert result.fun == pytest.approx(problem.oracle(result.x)[0], rel=1e-9)
+        assert not result.success or abs(problem.error(result)) < FALSE, seed
+        successes += result.success
+    print(successes)
+    assert successes >= 0.5 * len(seeds)
 
 
 def test_a_flat_minimum_that_only_null_steps_reach_is_a_success():
