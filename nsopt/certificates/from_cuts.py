@@ -6,6 +6,7 @@ nothing to the solver that found the cuts.
 """
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _MOST_ROUNDS = 12  # of adding constraints
 #: of its size, and those of this share of the way that the run has come.
 _REACH_IN_VALUE, _REACH_IN_DISTANCE = 0.1, 0.01
 _FALLING, _NEARLY_FLAT = 0.7, 1e-13
-_BLURRED = 0.3  # the slopes' error, as a share of their size along an axis, that hides their sign
+_TILTS = 8  # patterns of signs. Each misses a valley between two variables one time in two.
 
 
 class Verdict:
@@ -60,7 +61,7 @@ class Verdict:
             if is_late or not self._limits.extend(self.aggregate.subgradient, self.step):
                 break
         history.keep([cuts.origins[row] for row in np.flatnonzero(self.aggregate.weights)])
-        is_proof = self.aggregate.is_flat and not self._finds_blurred_axis()
+        is_proof = self.aggregate.is_flat and self._survives_tilting()
         self.certificate = self._certificate(0.0 if is_proof or conic else np.inf, not is_proof)
 
     def estimate(self, earlier: float) -> float:
@@ -80,7 +81,9 @@ class Verdict:
             self.aggregate = level.flattest()
         way = max(map(level.length, self._spans))
         reach = max(_REACH_IN_VALUE * self._value_scale, _REACH_IN_DISTANCE * way)
-        slope, blur = self.aggregate.slope, level.relative(self._slope_error())
+        slope, blur = self.aggregate.slope, 0.0
+        if level.cuts.blurs is not None:
+            blur = level.relative(self.aggregate.weights @ level.cuts.blurs)
         certificate = self._certificate((slope + blur) * reach, is_estimate=True)
         if slope <= max(_FALLING * earlier, _NEARLY_FLAT, blur):
             self.certificate = certificate
@@ -115,25 +118,22 @@ class Verdict:
         norm = float(np.linalg.norm(slope))
         return Certificate(norm, aggregate.error, error, level.depth, estimated=is_estimate)
 
-    def _slope_error(self) -> Array:
-        """The aggregate's, where the subgradients come from differences."""
-        cuts, weights = self.level_set.cuts, self.aggregate.weights
-        total = np.zeros(cuts.slopes.shape[1])
-        for row in np.flatnonzero(weights):
-            if (error := cuts.origins[row].slope_error) is not None:
-                total += weights[row] / cuts.count * error
-        return total
-
-    def _finds_blurred_axis(self) -> bool:
-        """Slopes that are mostly error cancel by chance. If any are, `step` goes along them."""
-        level, error = self.level_set, self._slope_error()
-        if not error.any() or not level.whitening:
-            return False
-        basis = level.whitening.basis
-        shares = np.linalg.norm(
-            basis[: len(level.free)].T * error[level.free] / level.scales, axis=1
-        )
-        if shares.max(initial=0) <= _BLURRED:
-            return False
-        self.step = level.step(basis[:, shares.argmax()] * (-1) ** len(level.cuts))
+    def _survives_tilting(self) -> bool:
+        """Slopes that are mostly error cancel by chance, and no longer do when they are tilted by
+        that error. `step` then goes where a tilted slope falls.
+        """
+        level, cuts = self.level_set, self.level_set.cuts
+        if cuts.blurs is None:
+            return True
+        # Where differences found no slope at all, they have looked far enough to rule one out.
+        blurs = cuts.blurs * cuts.slopes.any(axis=0) * cuts.slopes.any(axis=1)[:, None]
+        rng = np.random.default_rng(0)
+        for signs in rng.choice([-1.0, 1.0], (_TILTS, blurs.shape[1])):
+            for side in signs, -signs:
+                tilted = replace(cuts, slopes=cuts.slopes + side * blurs)
+                aggregate, self.step = LevelSet(
+                    tilted, level.limits, level.free, level.depth, self._value_scale
+                ).nearest()
+                if not (aggregate.is_flat and aggregate.error <= level.depth):
+                    return False
         return True

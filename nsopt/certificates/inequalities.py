@@ -39,11 +39,15 @@ class Inequalities:
 
 @dataclass
 class Cuts(Inequalities):
-    """The function's cuts. Each has its term of the sum, and the answer that it came from."""
+    """The function's cuts. Each has its term of the sum, and the answer that it came from.
+
+    `blurs` bound the errors of `slopes` that come from differences.
+    """
 
     terms: Indices
     count: int
     origins: list[Evaluation]
+    blurs: Array | None
 
 
 def function_cuts(history: History) -> Cuts:
@@ -54,13 +58,21 @@ def function_cuts(history: History) -> Cuts:
     values = np.array([[part.value for part in point.parts] for point in points])
     levels = np.array([part.value + part.gap for part in best.parts])
     errors = _errors(levels, values, slopes, offsets)
+    blurs = None
     if best.slope_error is not None:
         blurs = np.array([point.slope_error for point in points])[:, None] / count
         errors += np.vecdot(blurs, np.abs(offsets))
     rows = np.argsort(errors, axis=None, kind="stable")
     at, terms = np.divmod(rows, count)
     origins = [points[index] for index in at]
-    return Cuts(slopes[at, terms], errors[at, terms], terms, count, origins)
+    return Cuts(
+        slopes[at, terms],
+        errors[at, terms],
+        terms,
+        count,
+        origins,
+        None if blurs is None else blurs[at, 0],
+    )
 
 
 def constraint_cuts(history: History) -> Inequalities:

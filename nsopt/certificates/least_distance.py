@@ -31,7 +31,7 @@ def by_pivoting(rows: Array, room: Array) -> tuple[Array, Array | None]:
     system = np.zeros((len(rows) + 1, rows.shape[1] + 1)).T
     system[:-1, :-1], system[-1, :-1], system[-1, -1] = rows.T, room, -1
     if len(system) > 2 * len(rows) > _NEWTON_FROM:
-        system = np.linalg.qr(system, mode="r")
+        system = np.asarray(np.linalg.qr(system, mode="r"), float)
     try:
         multipliers, miss = nnls(system[:, :-1], system[:, -1], maxiter=_MOST_PIVOTS * len(rows))
     except RuntimeError:  # it cycles, which proves nothing

@@ -12,7 +12,7 @@ class ProgressWatch:
     def __init__(self, start: Evaluation) -> None:
         self.dead_end: Status | None = None
         self._patience = 100 + 5 * min(start.x.size, 1000)
-        self._length = -1.0
+        self._length, self._repeats = -1.0, 0
         self._restart(start)
 
     def note(
@@ -32,13 +32,10 @@ class ProgressWatch:
         self._blurred += tolerance < gaps and predicted <= 2 * gaps
         self._wasted += not informative
         self._repeats, self._length = (self._repeats + 1) * (length == self._length), length
-        if self._blurred > 30:
+        is_stuck = self._repeats > _MOST_REPEATS or self._wasted > max(30, self._steps / 2)
+        if self._blurred > (self._steps / 2 if is_stuck else 30):
             self.dead_end = Status.INEXACT
-        elif (
-            self._repeats > _MOST_REPEATS
-            or self._wasted > max(30, self._steps / 2)
-            or self._steps > self._patience
-        ):
+        elif is_stuck or self._steps > self._patience:
             self.dead_end = Status.STALLED
 
     def _restart(self, centre: Evaluation) -> None:

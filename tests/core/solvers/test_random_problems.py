@@ -139,7 +139,6 @@ def test_success_is_never_false(method, floor):
             assert abs(problem.error(result)) < FALSE, seed
             assert result.violation < 1e-7, seed
         successes += result.success
-    print(successes)
     assert successes >= floor * COUNT
 
 
@@ -161,7 +160,6 @@ def test_success_from_differences_is_never_false(sign):
         assert result.fun == pytest.approx(problem.oracle(result.x)[0], rel=1e-9)
         assert not result.success or abs(problem.error(result)) < FALSE, seed
         successes += result.success
-    print(successes)
     assert successes >= 0.5 * len(seeds)
 
 

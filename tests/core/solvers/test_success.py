@@ -72,7 +72,7 @@ def is_minimal(result, least):
 
 @pytest.mark.parametrize("family", [valley, penalty, raw_columns])
 @pytest.mark.parametrize(
-    ("method", "floor"), [("auto", 16), (PROXIMITY, 10), ("bfgs", 10)], ids=["auto", "prox", "bfgs"]
+    ("method", "floor"), [("auto", 16), (PROXIMITY, 10), ("bfgs", 6)], ids=["auto", "prox", "bfgs"]
 )
 def test_no_success_is_false_and_most_runs_succeed(family, method, floor):
     successes = 0
@@ -82,6 +82,21 @@ def test_no_success_is_false_and_most_runs_succeed(family, method, floor):
         assert not result.success or is_minimal(result, least), seed
         successes += result.success
     assert successes >= floor
+
+
+@pytest.mark.parametrize("blur", [float, lambda f: round(f, 8), lambda f: float(f"{f:.10g}")])
+def test_differences_that_cannot_see_a_valley_do_not_certify_it(blur):
+    """An intercept beside a column of years leaves a slope that is below the differences' error."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        plain, targets = np.c_[np.ones(30), rng.normal(size=(30, 2))], rng.normal(size=30)
+        design, x = plain + np.array([0, 2000, 50]), cp.Variable(3)
+        least = cp.Problem(cp.Minimize(cp.norm_inf(plain @ x - targets))).solve(cp.CLARABEL)
+        result = nsopt.minimize(
+            lambda x, a, b: blur(abs(a @ x - b).max()), x0=[0, 0, 0], args=(design, targets)
+        )
+        assert not result.success or is_minimal(result, least)
+        assert result.fun < least + 0.1
 
 
 def test_one_flat_direction_among_many_kinks_is_no_estimate():
