@@ -60,10 +60,12 @@ def solve(
         if starts == 1:
             results.append(runs[0].finish(problem.oracle))
         else:
-            from joblib import Parallel, delayed
+            from joblib.parallel import Parallel, delayed, get_active_backend
 
+            # Results that arrive one by one outlast a failure, but multiprocessing has only lists.
+            form = "generator" if get_active_backend()[0].supports_return_generator else "list"
             jobs = (delayed(run.finish)(problem.oracle) for run in runs)
-            results.extend(Parallel(n_jobs=n_jobs, return_as="generator")(jobs))
+            results.extend(Parallel(n_jobs=n_jobs, return_as=form)(jobs))
     except BaseException as error:
         results += filter(None, [vars(error).get("nsopt_result")])
         if results:

@@ -7,6 +7,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 import scipy.optimize
@@ -354,6 +355,13 @@ def test_several_starts_keep_the_best_whatever_the_number_of_jobs():
     assert len(set(values)) == 3
     assert serial.fun == min(values)
     assert values == [start.fun for start in parallel.starts]
+
+
+def test_several_starts_under_joblibs_multiprocessing_back_end():
+    problem = nsopt.make_problem("el-attar")
+    expected = nsopt.solve(problem, starts=2, seed=1, max_evaluations=20)
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert nsopt.solve(problem, starts=2, seed=1, max_evaluations=20).fun == expected.fun
 
 
 @pytest.mark.parametrize("method", ["auto", "proximity-bundle"])
