@@ -31,6 +31,7 @@ from nsopt_plugins.losses import Absolute, Bisquare
 # the same for weighted rows as for repeated ones.
 _MERGED_ROWS = 10_000
 _FARTHEST_INPUT = 1e140  # column scales: the solver squares it
+_MOST_STRAYS = 5  # rows beside a constant that are too few to be a class of their own
 
 
 class RobustLinearRegressor(RobustRegressor):
@@ -39,7 +40,8 @@ class RobustLinearRegressor(RobustRegressor):
     Args:
         loss: A registered loss's name, or a loss, which is minimised on all rows. Its thresholds
             are in units of `scale_`. The default is the MM-estimator, with the "bisquare" loss.
-            With no more than two rows per coefficient, it is the "absolute" loss.
+            It is the "absolute" loss with no more than two rows per coefficient, or where most
+            targets are equal.
         beta: The ridge penalty on the coefficients of the scaled inputs, or "auto" to
             cross-validate it.
         fit_intercept: Whether the model has an intercept, which is never penalised.
@@ -110,7 +112,8 @@ class RobustLinearRegressor(RobustRegressor):
         if span.basis is None:
             offsets = inputs.center / inputs.scale
             linear = replace(linear, model=partial(linear.model, offsets=offsets))
-        if is_bisquare and _has_enough_rows(span.rank, samples.weights):
+        is_mm = is_bisquare and _has_enough_rows(span.rank, samples.weights)
+        if is_mm and not (self.loss is None and _is_mostly_tied(samples)):
             from nsopt_plugins.estimators.mm import mm_fit  # loads numba
 
             # The search makes use of the columns as given, so they are mixed only if they must be.
@@ -185,3 +188,13 @@ def _has_enough_rows(coefficients: int, weights: Array) -> bool:
     if not 0 < 2 * coefficients < len(weights):
         return False
     return bool(2 * np.partition(weights, -coefficients)[-coefficients:].sum() < weights.sum())
+
+
+def _is_mostly_tied(samples: Samples) -> bool:
+    """Whether half of an output's weight is on its centre, as with a 0/1 target or rare counts.
+
+    The MM-estimate would be that constant, with every other value for an outlier.
+    """
+    is_tied = samples.targets == 0
+    is_half = 2 * samples.weights @ is_tied >= samples.weights.sum()
+    return bool((is_half & ((~is_tied).sum(axis=0) > _MOST_STRAYS)).any())

@@ -161,3 +161,22 @@ def test_too_few_rows(rows, heaviest, loss):
     model = RobustLinearRegressor().fit(X, y, weights)
     assert model.loss_ == loss
     assert_array_equal(model.coef_, RobustLinearRegressor(loss=loss).fit(X, y, weights).coef_)
+
+
+@pytest.mark.parametrize(
+    "tie", [lambda y: 1.0 * (y > 0.5), lambda y: 7 + np.maximum(y, 0.5), lambda y: np.round(y / 3)]
+)
+def test_mostly_equal_targets_get_their_median_rather_than_a_constant(tie):
+    X, y = plane(noise=0.1)
+    model = RobustLinearRegressor().fit(X, tie(y))
+    assert model.loss_ == "absolute"
+    assert model.coef_.min() > 0.05
+    assert_array_equal(model.coef_, RobustLinearRegressor(loss="absolute").fit(X, tie(y)).coef_)
+    assert_allclose(RobustLinearRegressor(loss="bisquare").fit(X, tie(y)).coef_, 0, atol=1e-9)
+
+
+def test_a_few_strays_do_not_tilt_a_constant():
+    X, y = np.append(np.arange(12.0), [80, 90, 100])[:, None], np.append(np.full(12, 3), [9, 8, 9])
+    model = RobustLinearRegressor().fit(X, y)
+    assert model.loss_ == "bisquare"
+    assert_allclose(model.predict(X), 3)
