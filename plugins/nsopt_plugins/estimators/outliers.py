@@ -30,10 +30,15 @@ def flag_outliers(
     return is_outlier
 
 
-def rows_to_drop(samples: Samples, residuals: Array) -> NDArray[np.bool_]:
-    """The outliers of a first fit, but for those whose miss may be the model's own fault."""
+def rows_to_drop(
+    samples: Samples, residuals: Array, unseen_scale: Array | None = None
+) -> NDArray[np.bool_]:
+    """The outliers of a first fit, but for those whose miss may be the model's own fault.
+
+    A fit may pass through half of a small table, so the scale on unseen rows is the better guide.
+    """
     reach = np.maximum(row_norms(samples.targets + residuals, np.inf), 1)
-    scale = residual_scale(residuals, samples.weights)
+    scale = residual_scale(residuals, samples.weights) if unseen_scale is None else unseen_scale
     suspects = flag_outliers(residuals, samples.weights, scale, _LEAST_DROPPED * reach[:, None])
     kept = np.ones(len(samples), dtype=bool)
     # A row that only dropped rows vouched for would be left alone, for a network to bend to.

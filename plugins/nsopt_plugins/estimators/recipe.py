@@ -93,7 +93,8 @@ class Recipe:
             earlier, residuals = self.scout(trainer, samples)
             # The pulled-in targets pile up on the bound, which hides the shape of their tail.
             misses = residuals + (samples.targets - true_targets)
-            dropped = without_skew(rows_to_drop(samples, residuals), misses, samples.weights)
+            far = rows_to_drop(samples, residuals, earlier.scale)
+            dropped = without_skew(far, misses, samples.weights)
             if self._scouts == self.starts and not dropped.any():
                 return self._finish(trainer, samples, earlier)
             samples = samples[~dropped]

@@ -51,3 +51,10 @@ def test_a_network_must_lead_on_more_than_a_stray_row(missed, kept):
     fits = [SimpleNamespace(x=x, fun=x.mean(), number=number) for number, x in enumerate(points)]
     assert [fit.number for fit in Recipe("auto")._near_best(TRAINER, SAMPLES, fits)] == kept
     assert [fit.number for fit in Recipe(0.1)._near_best(TRAINER, SAMPLES, fits)] == [0]
+
+
+def test_a_fit_through_half_of_the_rows_does_not_get_the_others_dropped():
+    residuals = np.zeros((ROWS, 1))
+    residuals[::4], residuals[2::8], residuals[101] = 0.8, -0.8, 9
+    samples = Samples.of(SAMPLES.inputs, -residuals, SAMPLES.weights)
+    assert np.flatnonzero(rows_to_drop(samples, residuals, np.array([0.5]))).tolist() == [101]
