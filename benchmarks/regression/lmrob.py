@@ -25,7 +25,9 @@ for (job in strsplit(readLines(file("stdin")), ",")) {
   table <- matrix(readBin(job[1], "double", 1e8), ncol = as.integer(job[2]), byrow = TRUE)
   y <- table[, 1]; X <- table[, -1, drop = FALSE]; repeats <- as.integer(job[3]); set.seed(0)
   answer <- tryCatch({
-    seconds <- system.time(for (i in 1:repeats) fit <- suppressWarnings(lmrob(y ~ X)), FALSE)
+    start <- proc.time()
+    for (i in 1:repeats) fit <- suppressWarnings(lmrob(y ~ X))
+    seconds <- proc.time() - start
     c(sum(seconds[1:2]) / repeats, fit$scale, replace(coef(fit), is.na(coef(fit)), 0))
   }, error = function(error) rep(NaN, ncol(table) + 2))
   writeBin(unname(answer), job[1])
