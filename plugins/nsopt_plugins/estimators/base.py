@@ -35,7 +35,7 @@ from nsopt_plugins.estimators.outliers import flag_outliers
 from nsopt_plugins.estimators.parameters import PluginEstimator
 from nsopt_plugins.estimators.progress import fit_counter
 from nsopt_plugins.estimators.recipe import Fit
-from nsopt_plugins.estimators.residual_scale import share_of_rows
+from nsopt_plugins.estimators.residual_scale import cautious_scale
 from nsopt_plugins.estimators.samples import Samples
 from nsopt_plugins.estimators.scaling import Scaling
 from nsopt_plugins.estimators.training import Trainer
@@ -205,10 +205,9 @@ class RobustRegressor(MultiOutputMixin, RegressorMixin, PluginEstimator, ABC):  
         assert fit.scale is not None
         scale, least = fit.scale * scaling.scale, self._resolution * scaling.scale
         self.scale_ = scale.reshape(self.target_shape_)[()]
-        # With few rows to a column the scale is uncertain, and tends to be too small.
         spent = self._rows_per_column * (inputs.shape[1] + 1)
-        doubt = 1 / (1 - min(share_of_rows(spent, samples.weights), 0.5))
-        self.outliers_ = flag_outliers(residuals, weights, doubt * scale, least)
+        cautious = cautious_scale(scale, residuals[weights > 0], samples.weights, spent)
+        self.outliers_ = flag_outliers(residuals, weights, cautious, least)
 
     def _is_plain(self, X: Any) -> bool:
         return (

@@ -12,6 +12,8 @@ from nsopt.validation import Array
 from nsopt_plugins.estimators.scaling import MAD_TO_DEVIATION, quantiles
 
 _MOST_MET = 0.6  # the share of rows that is set aside, however many a fit may pass through
+_MOST_SPENT = 0.5  # the share of rows that is allowed for, so that a scale at most doubles
+_HEAVY = 3  # for each row that a fit spends, the rows whose weight may draw it close
 
 
 def residual_scale(residuals: Array, weights: Array, met: float = 0.0) -> Array:
@@ -22,6 +24,18 @@ def residual_scale(residuals: Array, weights: Array, met: float = 0.0) -> Array:
     columns = np.ascontiguousarray(residuals.T)
     deviations = np.abs(columns - quantiles(columns, weights, 0.5)[:, None])
     return MAD_TO_DEVIATION * quantiles(deviations, weights, (1 + min(met, _MOST_MET)) / 2)
+
+
+def cautious_scale(scale: Array, residuals: Array, weights: Array, spent: int) -> Array:
+    """A scale to flag rows by. That of a fit which spends so many rows tends to be too small.
+
+    The more so if a few rows hold much of the weight, since the fit follows those closely.
+    """
+    if weights.min() < weights.max():
+        rank = max(len(weights) - _HEAVY * spent, 0)
+        weights = np.minimum(weights, np.partition(weights, rank)[rank])
+        scale = np.maximum(scale, residual_scale(residuals, weights, spent / len(weights)))
+    return scale / (1 - min(share_of_rows(spent, weights), _MOST_SPENT))
 
 
 def share_of_rows(count: float, weights: Array) -> float:

@@ -84,6 +84,19 @@ def test_clean_rows_are_seldom_flagged(model, rows, columns, draws):
     assert np.mean(shares) <= 0.005
 
 
+@pytest.mark.parametrize("loss", [None, "absolute"])
+@pytest.mark.parametrize("spread", [1.0, 2.5])
+def test_uneven_weights_get_the_outliers_flagged_and_seldom_others(loss, spread):
+    flags = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X, weights = rng.normal(size=(80, 4)), np.sort(rng.lognormal(0, spread, 80))
+        y = X.sum(axis=1) + rng.normal(size=80) + 20 * (np.arange(80) < 4)
+        flags.append(RobustLinearRegressor(loss=loss).fit(X, y, weights).outliers_)
+    assert np.all(np.array(flags)[:, :4])
+    assert np.mean(np.array(flags)[:, 4:]) <= 0.005
+
+
 @pytest.mark.parametrize("loss", [None, "absolute", nsopt.make_loss("quantile", tau=0.5)])
 def test_half_of_a_skewed_target_lies_below_the_fit(loss):
     rng = np.random.default_rng(0)
