@@ -36,6 +36,7 @@ from nsopt_plugins.mlp import MLPProblem, Network
 
 _SCALINGS = ("robust", "min-max")
 _MET = 1e-6  # target scales: a fit that comes this close to a row passes through it
+_MOST_ASSUMED = 0.3  # the share of rows taken as met unseen: decay idles many weights
 _BATCH = 2048  # rows predicted at once
 
 
@@ -236,7 +237,7 @@ def _training_scale(trainer: Trainer, samples: Samples, x: Array) -> Array:
     """The residuals' scale where no rows were held out, without those that the fit may meet."""
     residuals = trainer.residuals(samples, x)
     met = np.average((np.abs(residuals) < _MET).mean(axis=1), weights=samples.weights)
-    allowed = min(share_of_rows(len(x) / residuals.shape[1], samples.weights), 0.3)
+    allowed = min(share_of_rows(len(x) / residuals.shape[1], samples.weights), _MOST_ASSUMED)
     return residual_scale(residuals, samples.weights, max(float(met), allowed))
 
 

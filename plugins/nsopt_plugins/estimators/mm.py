@@ -41,6 +41,7 @@ _STEP_WORK, _LEAST_STEPS = 5e9, 10  # steps × rows × coefficients², after whi
 _SEARCH_TOL, _FINAL_TOL = 3e-3, 1e-4  # steps, in scales. The scale is off by their squares.
 _LEAST_SCALE = 1e-10  # target scales: a fit this close is exact
 _LEAST_PENALISED_SCALE = 1e-4  # below which the certificate cannot weigh loss against penalty
+_MOST_MET = 0.9  # the share of rows allowed for, which keeps the level above 0
 _ORDINARY, _HUGE = 2.0, 1e6  # inputs, in robust standard deviations
 
 
@@ -65,7 +66,7 @@ class Regression:
     def each_output(cls, samples: Samples, centred: bool, rank: int) -> list[Regression]:
         design = extended_columns(samples.inputs)[1 - centred :]
         is_slope = np.append(np.zeros(int(centred)), np.ones(samples.inputs.shape[1]))
-        level = (1 - min(share_of_rows(rank, samples.weights), 0.9)) / 2
+        level = (1 - min(share_of_rows(rank, samples.weights), _MOST_MET)) / 2
         shares = samples.weights / samples.weights.sum()
         return [
             cls(design, column.copy(), shares, is_slope, rank, level)

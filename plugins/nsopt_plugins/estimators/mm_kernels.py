@@ -23,6 +23,8 @@ _DRAWS = 10  # per coefficient, after which those of rare categories keep their 
 _ROUNDING = 1e-13  # of a fit to targets whose scale is 1
 _LONGEST_STRIDE = 8.0  # reweighted steps
 _NEAR = 1e-3  # scales: a step this short no longer decides between minima
+#: The rough absolute fit: its most steps and, in scales, its rounded kink and its least gain.
+_ABSOLUTE_STEPS, _ABSOLUTE_WIDTH, _ABSOLUTE_GAIN = 100, 0.05, 1e-3
 _LARGEST_LOG = 700.0
 
 
@@ -110,15 +112,15 @@ def near_absolute_fit(
 ) -> Array:
     """The fit with the absolute loss, to a few hundredths of the residuals' scale."""
     x, scale, roots = np.zeros(len(design)), 1.0, np.empty(len(targets))
-    for _ in range(100):
+    for _ in range(_ABSOLUTE_STEPS):
         residuals = _misses(design, targets, x)
         scale = m_scale(residuals, shares, level, scale, least)
         for i in range(len(roots)):
-            roots[i] = math.sqrt(shares[i] / max(abs(residuals[i]), 0.05 * scale))
+            roots[i] = math.sqrt(shares[i] / max(abs(residuals[i]), _ABSOLUTE_WIDTH * scale))
         step, gain = _least_squares_step(design, residuals, roots, x, decay, 1.0)
         for j in range(len(x)):
             x[j] += step[j]
-        if gain < 1e-3 * scale:
+        if gain < _ABSOLUTE_GAIN * scale:
             break
     return x
 
