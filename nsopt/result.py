@@ -120,7 +120,7 @@ class Result(OptimizeResult):
             an upper limit and negative at a lower one; in a maximisation too.
         bound_multipliers: The same for the bounds, shaped like `x0`.
         payload: The convex combination of the oracle's payloads; for a sum, a list of them.
-        cut_points: Where a bundle method took the cuts of its certificate, for `warm_start`.
+        cut_points: Where a bundle method took the cuts of its last step, for `warm_start`.
         history: If asked for, the value at every trial point.
         starts: From `solve`, the result of every start.
     """
