@@ -171,6 +171,8 @@ class Run:
     def _message(self, certificate: Certificate | None) -> str:
         message = self._status.message
         if self._status is Status.CONVERGED and certificate and not certificate.exact:
+            if certificate.estimated:
+                message += " It is an estimate, which covers the region around the run."
             reached = certificate.tolerance / (1 + abs(self._best.point.value))
             if reached > _NOTICEABLY * self._settings.tol:
                 message += f" Rounding or noise widened the tolerance to {reached:.0e}."

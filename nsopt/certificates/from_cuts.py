@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from nsopt.certificates.conic_bound import conic_bound
+from nsopt.certificates.conic_bound import ConicBound
 from nsopt.certificates.history import MOST_SURROUNDED, History
 from nsopt.certificates.inequalities import function_cuts
 from nsopt.certificates.level_set import LevelSet
@@ -21,15 +21,16 @@ from nsopt.result import Certificate
 from nsopt.solver import Task
 from nsopt.validation import Array
 
-#: Up to this many variables, only a proof will do. It takes about a call for each, so a short run
-#: is held to it only if they are very few.
-FEW_VARIABLES, _VERY_FEW = 100, 20
-_SHORT_RUN = 2  # cuts for each variable
+#: Up to this many variables, only a proof will do. It takes about a call for each or, where the
+#: subgradients come from differences, as many calls again for each of those.
+FEW_VARIABLES, _FEW_FOR_DIFFERENCES = 100, 40
 _MOST_ROUNDS = 12  # of adding constraints
 #: An estimate covers the steps over which typical slopes would change the value by this share
 #: of its size, and those of this share of the way that the run has come.
 _REACH_IN_VALUE, _REACH_IN_DISTANCE = 0.1, 0.01
 _FALLING, _NEARLY_FLAT = 0.7, 1e-13
+_ASSUMED_CONDITION = 1e3  # of a function whose subgradients come from differences
+_SMOOTH = 0.01  # the spread of slopes below which no kink is among them
 _TILTS = 8  # patterns of signs. Each misses a valley between two variables one time in two.
 
 
@@ -44,16 +45,21 @@ class Verdict:
     def __init__(self, history: History, task: Task, tolerance: float, value_scale: float) -> None:
         best, constraints = history.best, task.constraints
         conic = constraints.conic if constraints else None
+        is_affine = conic and not conic.constraints and conic.term.is_constant()
+        if is_affine and best.x.size <= FEW_VARIABLES:  # all of it is in the region
+            conic = None
         cuts = function_cuts(history)
         self._limits = Limits(
             history, constraints.region if constraints and not conic else None, tolerance
         )
         self._spans, self._value_scale = (best.x, best.x - history.points[0].x), value_scale
+        self._precision = best.precision
         for _ in range(_MOST_ROUNDS):
             level = LevelSet(cuts, self._limits.rows, self._limits.free, tolerance, value_scale)
             if constraints and conic:
                 length = max(map(float, map(np.linalg.norm, self._spans))) or 1.0
-                found = conic_bound(level, constraints, best.x, length, task.deadline)
+                bound = ConicBound(level, constraints, conic, best.x, value_scale, task.deadline)
+                found = bound.nearest(length)
             else:
                 found = level.nearest()
             self.level_set, (self.aggregate, self.step) = level, found
@@ -64,30 +70,33 @@ class Verdict:
         is_proof = self.aggregate.is_flat and self._survives_tilting()
         self.certificate = self._certificate(0.0 if is_proof or conic else np.inf, not is_proof)
 
-    def estimate(self, earlier: float) -> float:
+    def estimate(self, earlier_slope: float | None) -> float | None:
         """With many variables, settle for a slope that gains nothing within the run's reach.
 
-        It must still be falling, since one that stays is a long valley's. So pass the slope that
-        the last call returned: the first that was slight enough, or else 0.
+        It must still be falling, since one that stays is a long valley's. So the certificate holds
+        only if it is well below `earlier_slope`: what this returned last time, which is the first
+        slope that was slight enough.
         """
-        level = self.level_set
-        is_short_run = len(level.cuts) <= _SHORT_RUN * len(level.free)
-        if (
-            len(level.free) <= (_VERY_FEW if is_short_run else FEW_VARIABLES)
-            or self.certificate.error < np.inf
-        ):
-            return 0.0
+        level, blurs = self.level_set, self.level_set.cuts.blurs
+        few = FEW_VARIABLES if blurs is None else _FEW_FOR_DIFFERENCES
+        if len(level.free) <= few or self.certificate.error < np.inf:
+            return None
         if level.whitening:
             self.aggregate = level.flattest()
         way = max(map(level.length, self._spans))
         reach = max(_REACH_IN_VALUE * self._value_scale, _REACH_IN_DISTANCE * way)
-        slope, blur = self.aggregate.slope, 0.0
-        if level.cuts.blurs is not None:
-            blur = level.relative(self.aggregate.weights @ level.cuts.blurs)
-        certificate = self._certificate((slope + blur) * reach, is_estimate=True)
-        if slope <= max(_FALLING * earlier, _NEARLY_FLAT, blur):
+        slope, floor = self.aggregate.slope, max(_NEARLY_FLAT, 10 * self._precision)
+        doubt = slope * reach
+        if blurs is not None:
+            # No slope from differences is that slight, but at a smooth minimum its square counts.
+            floor = level.relative(self.aggregate.weights @ blurs)
+            is_smooth = level.spread(self.aggregate) <= _SMOOTH
+            squares = _ASSUMED_CONDITION * slope**2 + floor**2
+            doubt = (squares if is_smooth else slope + floor) * reach
+        certificate = self._certificate(doubt, is_estimate=True)
+        if slope <= max(_FALLING * (earlier_slope or 0.0), floor):
             self.certificate = certificate
-        return (earlier or slope) if certificate.holds else 0.0
+        return (earlier_slope or slope) if certificate.holds else None
 
     def basis(self) -> Array:
         """The whitened variables' steps in x, as columns, or one row of scales for a diagonal."""
@@ -126,7 +135,7 @@ class Verdict:
         if cuts.blurs is None:
             return True
         # Where differences found no slope at all, they have looked far enough to rule one out.
-        blurs = cuts.blurs * cuts.slopes.any(axis=0) * cuts.slopes.any(axis=1)[:, None]
+        blurs = cuts.blurs * cuts.slopes.any(axis=0) * cuts.slopes.any(axis=1, keepdims=True)
         rng = np.random.default_rng(0)
         for signs in rng.choice([-1.0, 1.0], (_TILTS, blurs.shape[1])):
             for side in signs, -signs:

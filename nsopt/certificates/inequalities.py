@@ -76,14 +76,14 @@ def function_cuts(history: History) -> Cuts:
 
 
 def constraint_cuts(history: History) -> Inequalities:
-    """Those of the nonlinear constraints, which may be broken by as much as at the best point."""
+    """Those of the nonlinear constraints."""
     points, best = history.points, history.best
     if best.excesses is None:
         return Inequalities(np.empty((0, best.x.size)), np.empty(0))
     normals = np.array([point.normals for point in points])
     excesses = np.array([point.excesses for point in points])
     errors = _errors(best.excesses, excesses, normals, history.offsets(points)[:, None])
-    errors += np.maximum(-best.excesses, 0)
+    errors -= best.excesses
     return Inequalities(normals.reshape(errors.size, -1), errors.ravel())
 
 

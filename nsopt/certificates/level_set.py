@@ -17,6 +17,7 @@ from nsopt.subproblem.model import Indices
 from nsopt.validation import Array
 
 _SAMPLE, _SAMPLE_ENTRIES = 400, 500_000  # the cuts, or their entries, for an estimate
+_QUADRATIC_RANGE = 1e6
 _FLAT = 5 * ROUNDING  # what whitening leaves out, with room for the aggregate's own rounding
 _MOST_CANCELLATION = 1e3  # of constraints' normals, beyond which it is no excuse for a slope
 
@@ -56,8 +57,10 @@ class LevelSet:
         self._both = both = cuts + limits
         size, count = len(cuts), cuts.count
         rows = both.slopes if len(free) == both.slopes.shape[1] else both.slopes[:, free]
-        # Cuts from far up the function's sides say little of the slopes near its minimum.
-        emphasis = 1 / np.sqrt(1 + cuts.errors / value_scale)
+        # Cuts from far up the function's sides say little of the slopes near its minimum. A
+        # quadratic's grow as the root of the height, and an exponential's as the height itself.
+        heights = cuts.errors / value_scale
+        emphasis = 1 / np.sqrt(1 + heights) / np.sqrt(1 + heights / _QUADRATIC_RANGE)
         self.scales, factors = balance(emphasis[:, None] * rows[:size], rows[size:])
         self._factors = np.concatenate([emphasis, factors])
         rows = rows / self.scales
@@ -102,6 +105,15 @@ class LevelSet:
         """A slope's size in the free variables, relative to typical ones."""
         return float(np.linalg.norm(slope[self.free] / self.scales) / self._typical)
 
+    def spread(self, aggregate: Aggregate) -> float:
+        """How far an aggregate's cuts differ in slope within their terms, relative as above."""
+        cuts, weights, total = self.cuts, aggregate.weights, 0.0
+        for term in range(cuts.count):
+            rows = np.flatnonzero((cuts.terms == term) & (weights > 0))
+            slopes = cuts.slopes[rows]
+            total += self.relative(weights[rows] @ np.abs(slopes - weights[rows] @ slopes))
+        return total
+
     def _aggregate(self, multipliers: Array) -> Aggregate:
         cuts, both, size = self.cuts, self._both, len(self.cuts)
         weights = multipliers * self._factors
@@ -114,5 +126,7 @@ class LevelSet:
         slopes = both.slopes[used]
         subgradient = weights[used] @ slopes
         slope, gross = self.relative(subgradient), self.relative(weights[used] @ np.abs(slopes))
-        is_flat = slope <= _FLAT * min(max(gross, cuts.count), _MOST_CANCELLATION)
-        return Aggregate(weights[:size], subgradient, float(weights @ both.errors), slope, is_flat)
+        error = float(weights @ both.errors)
+        # Below a point that gains by a slight breach, the level set is that much farther away.
+        allowance = min(max(gross, cuts.count), _MOST_CANCELLATION) * max(-error / self.depth, 1)
+        return Aggregate(weights[:size], subgradient, error, slope, slope <= _FLAT * allowance)

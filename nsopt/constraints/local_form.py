@@ -34,7 +34,7 @@ class LocalForm:
     """Compiled by cvxpy once, and moved by its parameters for as long as the sizes fit.
 
     Attributes:
-        direction: The variable.
+        direction: The `variable`, times any `units`.
         constraints: Those of the region and of `conic`.
         term: The convex term, in the units given.
     """
@@ -46,18 +46,20 @@ class LocalForm:
         centre: Array,
         length: float,
         slack: float = 0.0,
+        units: Array | None = None,
     ) -> None:
         """`slack` loosens each curved inequality by that share of its size."""
         cp = load_cvxpy()
         self._region, self._conic = region, conic
-        self.direction = cp.Variable(centre.size)
+        self.variable = cp.Variable(centre.size)
+        self.direction = self.variable if units is None else cp.multiply(units, self.variable)
         self._centre, self._length = cp.Parameter(centre.size), cp.Parameter()
-        self._limits = self._limits_of(region) if region else []
+        self._limits = self._limits_of(region, units) if region else []
         self._curved: list[tuple[Any, Any]] = []
         # For the term and each constraint, the parts that were scaled and their sizes.
         self._sizes: list[tuple[Any, list[tuple[Any, Any]]]] = []
         if conic:
-            self._heading = _direction(conic)
+            self._heading = _direction(conic) * (1 if units is None else units)
             self._x = self._centre + self._length * self.direction
             for constraint in conic.constraints:
                 self._begin(constraint, centre, length)
@@ -91,11 +93,13 @@ class LocalForm:
             levels[indices] += side * unit / self._length.value * limit.dual_value
         return levels, [_times(unit / size, each.dual_value) for size, each in self._curved]
 
-    def _limits_of(self, region: Region) -> list[tuple[Any, float, Any, Any]]:
+    def _limits_of(self, region: Region, units: Array | None) -> list[tuple[Any, float, Any, Any]]:
         """As (levels' indices, +1 if from above, the slack's parameter, constraint)."""
         cp, levels = load_cvxpy(), self.direction
         if region.has_rows:
             levels = cp.hstack([levels, region.matrix @ levels])
+        if units is not None:  # which have taken the rows off unit length
+            sizes = np.concatenate([units, abs(region.matrix) @ units + 1e-300])
         equal, limits = region.lower == region.upper, []
         for chosen, side in (
             (equal, 1.0),
@@ -104,7 +108,8 @@ class LocalForm:
         ):
             if (indices := np.flatnonzero(chosen)).size:
                 slack, rise = cp.Parameter(indices.size), side * levels[indices]
-                limit = rise == slack if chosen is equal else rise <= slack
+                excess = rise - slack if units is None else (rise - slack) / sizes[indices]
+                limit = excess == 0 if chosen is equal else excess <= 0
                 limits.append((indices, side, slack, limit))
         return limits
 

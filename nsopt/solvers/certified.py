@@ -29,6 +29,12 @@ _WIDENING = 30.0  # of the tolerance, once the method can get no further
 
 
 class Certified(Relay):
+    """A run is in one of four phases, each of which gives a point, a status, or None to go on:
+
+    `_search` lets the method step. `_examine` judges and probes, after a claim or a dead end.
+    `_restore` seeks a feasible point from a dead end. `_blame` names the cause of the last one.
+    """
+
     def __init__(self, task: Task, begin: Callable[[Task], Descent]) -> None:
         super().__init__(task, begin)
         self._constraint_tol = task.constraints.tolerance if task.constraints else 0.0
@@ -39,8 +45,10 @@ class Certified(Relay):
         self._cross_check: CrossCheck | None = None
         self._dead_end: Status | None = None
         self._probes_left: int | None = None  # None while the method searches
-        self._before_probes, self._margins = math.inf, list(MARGINS)
-        self._slight_slope = 0.0  # of an estimate that awaits its confirmation
+        self._before_probes = self._value_at_restart = math.inf
+        self._margins = list(MARGINS)
+        self._is_verdict_stale = self._was_rejected = False
+        self._slight_slope: float | None = None  # of an estimate that awaits its confirmation
 
     def ask(self) -> Array | Status:
         answer: Array | Status | None = Status.CONVERGED if self._holds else None
@@ -55,7 +63,8 @@ class Certified(Relay):
 
     def tell(self, evaluation: Evaluation) -> None:
         self._history.add(evaluation)
-        self._schedule.note(self._history.best.value)
+        self._schedule.note_call(self._history.best.value)
+        self._is_verdict_stale = True
         super().tell(evaluation)
 
     def step_back(self) -> None:
@@ -74,12 +83,15 @@ class Certified(Relay):
 
     @property
     def _tolerance(self) -> float:
-        return self._task.value_tolerance(self._history.best, _WIDENING if self._dead_end else 1)
+        best = self._history.best
+        # Differences make each further point too dear to insist on the last digits.
+        is_widened = self._dead_end or (self._was_rejected and best.slope_error is not None)
+        return self._task.value_tolerance(best, _WIDENING if is_widened else 1)
 
     @property
     def _is_judged(self) -> bool:
         """Whether the verdict is up to date. The driver may lower `tol` at any time."""
-        verdict = None if self._schedule.calls_since_verdict else self._verdict
+        verdict = None if self._is_verdict_stale else self._verdict
         return verdict is not None and verdict.certificate.tolerance == self._tolerance
 
     @property
@@ -97,10 +109,12 @@ class Certified(Relay):
             return None
         schedule, rows = self._schedule, len(self._history.points)
         if answer is not Status.CONVERGED:
+            if not schedule.has_time(rows, self._task.deadline):
+                return Status.MAX_SECONDS
             if self._judge().certificate.holds:
                 return Status.CONVERGED
             self._begin_probes(Status.STALLED if answer is Status.INFEASIBLE else answer)
-        elif schedule.is_due(rows, self._tolerance, self._task.deadline, self._slight_slope > 0):
+        elif schedule.is_due(rows, self._tolerance, self._task.deadline, bool(self._slight_slope)):
             self._begin_probes(None)
         return None
 
@@ -124,21 +138,29 @@ class Certified(Relay):
         if self._probe:
             return self._visit(self._probe.point)
         was_blind = self._before_probes - best.value > _FAR * self._tolerance
-        if last and was_blind and self._begins_anew(last):
+        if last and was_blind and self._restart_pays():
+            self._begin_anew(last)
             return None
         verdict = self._judge()
-        if not verdict.certificate.holds and self._probes_left and verdict.step is not None:
-            self._probe = Probe(best, verdict, verdict.step)
-            self._probes_left -= 1
-            return None
-        self._slight_slope, self._probes_left = verdict.estimate(self._slight_slope), None
-        return Status.CONVERGED if verdict.certificate.holds else self._after_rejection(verdict)
+        step = verdict.step if self._probes_left else None
+        if step is None or self._dead_end:  # otherwise probes first get their chance to refute it
+            self._slight_slope = verdict.estimate(self._slight_slope)
+        if verdict.certificate.holds:
+            self._probes_left = None
+            return Status.CONVERGED
+        if step is None or not self._probes_left:
+            self._probes_left = None
+            return self._after_rejection(verdict)
+        self._probe = Probe(best, verdict, step)
+        self._probes_left -= 1
+        return None
 
     def _after_rejection(self, verdict: Verdict) -> Status | None:
+        self._was_rejected = True
         if not (self._dead_end or self._schedule.loses_patience(verdict.aggregate.slope)):
             self._stepper.aim_lower()
-        elif self._begins_anew(verdict):
-            pass
+        elif self._restart_pays():
+            self._begin_anew(verdict)
         elif not self._dead_end:
             self._begin_probes(Status.STALLED)
         elif self._dead_end is Status.STALLED:
@@ -153,22 +175,24 @@ class Certified(Relay):
             # numpy's and scipy's pools would spin against each other. An overflow only rejects.
             with one_thread(), np.errstate(all="ignore"):
                 self._verdict = Verdict(self._history, self._task, self._tolerance, value_scale)
-            self._schedule.calls_since_verdict = 0
-            self._schedule.variables = len(self._verdict.level_set.free)
+            self._is_verdict_stale = False
+            self._schedule.note_verdict(len(self._verdict.level_set.free))
         return self._verdict
 
-    def _begins_anew(self, verdict: Verdict) -> bool:
-        """From the best point, in the variables that the cuts suggest, unless that has not paid."""
-        best, least_gain = self._history.best, max(self._tolerance, 2 * self._history.noise())
-        if not self._schedule.allows_restart(best.value, least_gain):
-            return False
-        basis = verdict.basis()
+    def _restart_pays(self) -> bool:
+        """Whether the last one did, by more than noise can."""
+        least_gain = max(self._tolerance, 2 * self._history.noise())
+        return self._value_at_restart - self._history.best.value > least_gain
+
+    def _begin_anew(self, verdict: Verdict) -> None:
+        """From the best point, in the variables that the cuts suggest."""
+        best, basis = self._history.best, verdict.basis()
         gain = max(self._before_probes - best.value, _BOLD * self._tolerance)
         slope = basis[0] * best.subgradient if len(basis) == 1 else best.subgradient @ basis
         self._task.basis = basis * (math.sqrt(gain) / (float(np.linalg.norm(slope)) or 1.0))
         self._restart(best)
-        self._dead_end = self._probes_left = None
-        return True
+        self._schedule.forget_rejections()
+        self._value_at_restart, self._dead_end, self._probes_left = best.value, None, None
 
     def _blame(self, check: CrossCheck) -> Array | Status | None:
         if (point := check.ask()) is not None:

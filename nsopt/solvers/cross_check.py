@@ -18,11 +18,7 @@ _ALIKE = 0.2  # the share of its due part of the whole mismatch that an interval
 
 
 class CrossCheck:
-    """Samples the segments from the best point that look worst, and most typically wrong.
-
-    Attributes:
-        points: Those still to be evaluated, last first.
-    """
+    """Samples the segments from the best point that look worst, and most typically wrong."""
 
     def __init__(self, history: History, tolerance: float) -> None:
         best = history.best

@@ -20,11 +20,10 @@ def step_inside(history: History, constraints: Constraints, margin: float) -> Ar
     best, cuts = history.best, constraint_cuts(history)
     assert best.excesses is not None
     assert best.normals is not None
-    breaches = np.maximum(best.excesses, 0)
-    distance = float((breaches / (np.linalg.norm(best.normals, axis=1) + 1e-300)).max())
+    distance = float((best.excesses / (np.linalg.norm(best.normals, axis=1) + 1e-300)).max())
     has_inside = np.concatenate([(c.lower < c.upper)[c.entries] for c in constraints.nonlinear])
     lengths, count = np.linalg.norm(cuts.slopes, axis=1) + 1e-300, len(history.points)
-    room = (cuts.errors - np.tile(breaches, count)) / lengths / distance
+    room = cuts.errors / lengths / distance
     room -= margin * np.tile(has_inside, count)
     if not np.isfinite(room).all():
         return None

@@ -23,12 +23,13 @@ from nsopt.validation import Array
 
 _USABLE = 0.5  # the largest inexactness of a subproblem's answer that is worth a trial
 _MOST_FAILURES = 50
+_LEFT_BEHIND = 1e3  # tolerances, by which the value falls before the next minimum is confirmed anew
 
 
 class ProximityStepper(BundleStepper):
     def __init__(self, task: Task, options: ProximityBundle) -> None:
         self._given_weight = options.locality_weight
-        self._least_weight = 0.0
+        self._least_weight = self._confirmed_value = 0.0
         dimension, count = task.start.x.size, len(task.start.parts)
         capacity = options.bundle_size or min(2 * dimension, 90) + 10 * count + Penalty.room(
             task.start
@@ -80,7 +81,7 @@ class ProximityStepper(BundleStepper):
         if self._given_weight is not None or self._least_weight or not self._tolerance:
             return False
         near = local_radius(self._task, self.centre.x) / 10
-        self._least_weight = self._tolerance / near**2
+        self._least_weight, self._confirmed_value = self._tolerance / near**2, self.centre.value
         return True
 
     def _after_failed_subproblem(self) -> Status:
@@ -93,6 +94,8 @@ class ProximityStepper(BundleStepper):
         return Status.STALLED
 
     def _after_serious_step(self, outcome: Outcome) -> None:
+        if self._confirmed_value - self.centre.value > _LEFT_BEHIND * self._tolerance:
+            self._least_weight = 0.0
         factor = 1.0
         if outcome.achieved >= 0.5 and self._streak > 0:
             factor = outcome.best_length

@@ -147,9 +147,12 @@ class BundleStepper(Descent):
         """
         penalty, constraints = self._penalty, self._task.constraints
         if penalty and constraints and self.centre.violation > constraints.tolerance:
+            if self._penalty_gain(penalty) > self._levels[-1] / 10:
+                self._shorten_to_restoration(penalty)
+                return Status.RUNNING
             if attempt % (_BEFORE_ESCALATING + 1) == _BEFORE_ESCALATING:
                 self._step_size /= _LENGTHENING**_BEFORE_ESCALATING
-                return self._mend_violation(penalty)
+                return self._escalate(penalty)
         elif not self._has_claimed:
             self._has_claimed = True
             return Status.CONVERGED
@@ -158,11 +161,8 @@ class BundleStepper(Descent):
         self._step_size *= _LENGTHENING
         return None
 
-    def _mend_violation(self, penalty: Penalty) -> Status | None:
+    def _escalate(self, penalty: Penalty) -> Status | None:
         """The penalised function is at its minimum, which is not feasible."""
-        if self._penalty_gain(penalty) > self._levels[-1] / 10:
-            self._shorten_to_restoration(penalty)
-            return Status.RUNNING
         is_hopeful = penalty.escalate()
         self._levels = self._levels_at(self.centre)
         return None if is_hopeful else Status.INFEASIBLE

@@ -99,6 +99,75 @@ def test_differences_that_cannot_see_a_valley_do_not_certify_it(blur):
         assert result.fun < least + 0.1
 
 
+@pytest.mark.parametrize("method", ["auto", PROXIMITY, "bfgs"])
+def test_the_slopes_at_a_steep_start_do_not_make_later_ones_look_flat(method):
+    """Poisson regression on an age in years, from ones."""
+    rng = np.random.default_rng(0)
+    design, best = np.c_[np.ones(100), rng.uniform(20, 80, 100)], np.array([0.5, 0.03])
+    counts = np.exp(design @ best)
+
+    def deviance(x):
+        with np.errstate(over="ignore", invalid="ignore"):
+            means = np.exp(design @ x)
+            return means.sum() - counts @ design @ x, (means - counts) @ design
+
+    result = nsopt.minimize(deviance, [1, 1], jac=True, method=method)
+    assert result.success
+    assert is_minimal(result, deviance(best)[0])
+    assert result.nfev < 1000
+
+
+def test_two_nearly_equal_columns_among_thirty():
+    rng = np.random.default_rng(30)
+    plain, targets = rng.normal(size=(60, 30)), rng.normal(size=60)
+    design = np.c_[plain[:, 1] + 1e-7 * plain[:, 0], plain[:, 1:]]
+    result = nsopt.minimize(
+        lambda x: ((r := design @ x - targets) @ r, 2 * r @ design), np.zeros(30), jac=True
+    )
+    assert result.success
+    assert is_minimal(result, np.linalg.lstsq(plain, targets)[1][0])
+
+
+@pytest.mark.parametrize("kind", range(4))
+def test_cvxpy_expressions_do_not_hide_a_variable_in_large_units(kind):
+    rng, units = np.random.default_rng(kind), np.array([1e-5, 1e5])
+    design, targets = rng.normal(size=(8, 2)), 3 * rng.normal(size=8)
+
+    def limits(z):
+        curved = [
+            ([cp.norm2(z) <= 0.5], 0),
+            ([], cp.norm1(z)),
+            ([cp.sum(z) == 1], cp.sum_squares(z)),
+        ]
+        return [*curved, ([z >= -0.1], 0)][kind]
+
+    constraints, term = limits(z := cp.Variable(2))
+    least = cp.Problem(cp.Minimize(cp.norm1(design @ z - targets) + term), constraints).solve(
+        cp.CLARABEL
+    )
+    constraints, term = limits(cp.multiply(1 / units, cp.Variable(2)))
+    result = nsopt.minimize(
+        lambda x: (abs(r := design @ (x / units) - targets).sum(), np.sign(r) @ design / units),
+        np.zeros(2),
+        jac=True,
+        constraints=constraints,
+        convex_term=None if isinstance(term, int) else term,
+        max_evaluations=30,
+    )
+    assert result.success == result.certificate.holds
+    assert not result.success or is_minimal(result, least)
+
+
+def test_a_smooth_function_of_many_variables_needs_no_jac():
+    rng = np.random.default_rng(80)
+    design, targets = rng.normal(size=(240, 80)), rng.normal(size=240)
+    result = nsopt.minimize(lambda x: ((design @ x - targets) ** 2).sum(), np.zeros(80))
+    assert result.success
+    assert "estimate" in result.message
+    assert is_minimal(result, np.linalg.lstsq(design, targets)[1][0])
+    assert result.nfev < 100 * 80
+
+
 def test_one_flat_direction_among_many_kinks_is_no_estimate():
     fun, x0, least = valley(np.random.default_rng(0), 110, condition=1e8)
     result = nsopt.minimize(fun, x0, jac=True)
