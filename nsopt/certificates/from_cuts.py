@@ -128,8 +128,8 @@ class Verdict:
         return Certificate(norm, aggregate.error, error, level.depth, estimated=is_estimate)
 
     def _survives_tilting(self) -> bool:
-        """Slopes that are mostly error cancel by chance, and no longer do when they are tilted by
-        that error. `step` then goes where a tilted slope falls.
+        """Slopes that are mostly error cancel by chance, but not once they are tilted by that
+        error. `step` then goes where a tilted slope falls.
         """
         level, cuts = self.level_set, self.level_set.cuts
         if cuts.blurs is None:
