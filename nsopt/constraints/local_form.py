@@ -50,7 +50,7 @@ class LocalForm:
     ) -> None:
         """`slack` loosens each curved inequality by that share of its size."""
         cp = load_cvxpy()
-        self._region, self._conic = region, conic
+        self._region, self._conic, self.units = region, conic, units
         self.variable = cp.Variable(centre.size)
         self.direction = self.variable if units is None else cp.multiply(units, self.variable)
         self._centre, self._length = cp.Parameter(centre.size), cp.Parameter()
@@ -82,24 +82,28 @@ class LocalForm:
         self._centre.value, self._length.value = centre, length
         if region := self._region:
             levels = region.levels(centre)
-            for indices, side, slack, _ in self._limits:
+            for indices, side, size, slack, _ in self._limits:
                 limits = (region.upper if side > 0 else region.lower)[indices]
-                slack.value = np.minimum(side * (limits - levels[indices]) / length, FAR)
+                room = side * (limits - levels[indices]) / length
+                slack.value = np.minimum(room, FAR * size) / size
 
     def multipliers(self, unit: float) -> tuple[Array, list[Any]]:
         """Those of the region's levels and of the other constraints, for an objective in `unit`."""
         levels = np.zeros(len(self._region.lower) if self._region else 0)
-        for indices, side, _, limit in self._limits:
-            levels[indices] += side * unit / self._length.value * limit.dual_value
+        for indices, side, size, _, limit in self._limits:
+            levels[indices] += side * unit / self._length.value * limit.dual_value / size
         return levels, [_times(unit / size, each.dual_value) for size, each in self._curved]
 
-    def _limits_of(self, region: Region, units: Array | None) -> list[tuple[Any, float, Any, Any]]:
-        """As (levels' indices, +1 if from above, the slack's parameter, constraint)."""
+    def _limits_of(self, region: Region, units: Array | None) -> list[tuple[Any, ...]]:
+        """As (levels' indices, +1 if from above, sizes, the slack's parameter, constraint)."""
         cp, levels = load_cvxpy(), self.direction
         if region.has_rows:
             levels = cp.hstack([levels, region.matrix @ levels])
+        sizes = np.ones(len(region.lower))
         if units is not None:  # which have taken the rows off unit length
-            sizes = np.concatenate([units, abs(region.matrix) @ units + 1e-300])
+            sizes = np.concatenate([units, abs(region.matrix) @ units])
+            sizes[sizes == 0] = 1
+            levels = levels / sizes
         equal, limits = region.lower == region.upper, []
         for chosen, side in (
             (equal, 1.0),
@@ -108,9 +112,8 @@ class LocalForm:
         ):
             if (indices := np.flatnonzero(chosen)).size:
                 slack, rise = cp.Parameter(indices.size), side * levels[indices]
-                excess = rise - slack if units is None else (rise - slack) / sizes[indices]
-                limit = excess == 0 if chosen is equal else excess <= 0
-                limits.append((indices, side, slack, limit))
+                limit = rise - slack == 0 if chosen is equal else rise - slack <= 0
+                limits.append((indices, side, sizes[indices], slack, limit))
         return limits
 
     def _scaled_constraint(self, constraint: Any, slack: float) -> tuple[Any, Any]:

@@ -15,7 +15,6 @@ from nsopt.subproblem.cvxpy_backend import CvxpyBackend, load_cvxpy, solve_tight
 from nsopt.subproblem.model import ACCURATE, Model, Step, checked_step
 from nsopt.validation import Array
 
-_MOST_TRIES = 7
 _MISFIT = 100  # the factor between a step's length and the guess at it that calls for another try
 #: As a share of the longest step. On a finer scale, a curved constraint's rounding shows.
 _FINEST = 1e-2
@@ -34,8 +33,10 @@ class ConicSubproblem(CvxpyBackend):
         super().__init__(solver, capacity)
         self._conic, self._set = conic, FeasibleSet(region, conic)
         self._form: LocalForm | None = None
-        self._form_place: tuple[Array, float] | None = None
+        self._form_place: tuple[Array, float, float, Array | None] | None = None
         self._length, self._longest = math.inf, 0.0  # of the last step, and of any
+        self._reach: Array | float = 0.0  # each variable's longest move
+        self._prefers_units = False  # whether the last step was best solved in `_units`
         self._unit = 1.0  # of the objective, in the last solve
         self.level_multipliers = np.zeros(len(region.lower) if region else 0)
         self.multipliers: list[Any] = [np.zeros(each.shape) for each in conic.constraints]
@@ -48,29 +49,50 @@ class ConicSubproblem(CvxpyBackend):
         if not slope and self._conic.term.is_constant() and not model.weights @ model.errors:
             return checked_step(model, step_size, 0 * centre, model.weights)
         first = max(min(self._length, step_size * (slope or 1.0)), _FINEST * self._longest)
+        slopes = np.abs(model.subgradients).max(axis=0)
+        at_stake = min(slope * self._longest, float(np.sum(slopes * self._reach)))
         # A gap that is lost in the size of the values is no fault of the answer.
-        resolved = _RESOLVED * (slope * self._longest + abs(self._conic.value(centre)))
+        resolved = _RESOLVED * (at_stake + abs(self._conic.value(centre)))
         best, least_gap = Step.none(centre.size, model.weights), math.inf
-        plans = [(first, False), (first, True)]
-        plans += [(first * _MISFIT**power, False) for power in (1, 2, -1, 3)]
-        for _ in range(_MOST_TRIES):
+        plans: list[tuple[float, bool, Array | None]] = [(first, False, None), (first, True, None)]
+        plans += [(first * _MISFIT**power, False, None) for power in (1, 2, -1, 3)]
+        if (units := self._units(slopes, first / step_size)) is not None:
+            plans.insert(0 if self._prefers_units else 1, (first, False, units))
+        for _ in range(len(plans) + 1):  # a misfit adds a plan
             if not plans or best.inexactness <= ACCURATE or time.monotonic() >= deadline:
                 break
-            length, equilibrate = plans.pop(0)
-            step, found = self._solve(model, step_size, centre, length, deadline, equilibrate)
+            length, equilibrate, units = plans.pop(0)
+            form = self._form_at(centre, length, units)
+            step, found = self._solve(form, model, step_size, centre, length, deadline, equilibrate)
             if step and (gap := step.inexactness * step.decrease) < least_gap:
-                assert self._form is not None
                 best, least_gap, self._length = step, gap, found
                 best.inexactness = gap / max(step.decrease, resolved) if gap else 0.0
-                self.level_multipliers, self.multipliers = self._form.multipliers(self._unit)
+                self.level_multipliers, self.multipliers = form.multipliers(self._unit)
+                self._prefers_units = units is not None
             is_misfit = found < math.inf and not length / _MISFIT < found < length * _MISFIT
             if is_misfit and (found > length or length > _MISFIT * _FINEST * self._longest):
-                plans.insert(0, (max(found, length / _MISFIT**2), False))
+                plans.insert(0, (max(found, length / _MISFIT**2), False, units))
         self._longest = max(self._longest, float(np.linalg.norm(best.direction)))
+        self._reach = np.maximum(self._reach, np.abs(best.direction))
         return best
+
+    def _units(self, slopes: Array, least_slope: float) -> Array | None:
+        """Each variable's share of the length, if some are far steeper than others.
+
+        Over the whole length, a steep variable changes the values by so much that the others are
+        lost in the solver's tolerance. Below `least_slope`, the proximal term limits the move.
+        """
+        gentlest = max(slopes[slopes > 0].min(initial=slopes.max()), least_slope)
+        if not 0 < _MISFIT * gentlest < slopes.max():
+            return None
+        units = gentlest / np.maximum(slopes, gentlest)
+        compiled = self._form_place[-1] if self._form_place else None
+        is_near = compiled is not None and np.abs(np.log10(units / compiled)).max() < 1
+        return compiled if is_near else units
 
     def _solve(
         self,
+        form: LocalForm,
         model: Model,
         step_size: float,
         centre: Array,
@@ -79,11 +101,12 @@ class ConicSubproblem(CvxpyBackend):
         equilibrate: bool,
     ) -> tuple[Step | None, float]:
         """The step if it is usable, and its length if the solver gave any answer."""
-        form, conic = self._form_at(centre, length), self._conic
-        slope = float(model.weights @ np.linalg.norm(model.subgradients, axis=1))
-        unit = length * slope + self._term_change(centre, length) or length**2 / step_size
+        conic, units = self._conic, 1.0 if form.units is None else form.units
+        slopes = model.subgradients * units
+        slope = float(model.weights @ np.linalg.norm(slopes, axis=1))
+        unit = length * slope + self._term_change(centre, length * units) or length**2 / step_size
         self._unit = unit
-        slopes, errors = model.subgradients * (length / unit), model.errors / unit
+        slopes, errors = slopes * (length / unit), model.errors / unit
         # A cut that lies far below is out of play, and would spoil the solver's tolerances.
         errors = np.minimum(errors, FAR * np.maximum(np.linalg.norm(slopes, axis=1), 1))
         problem = self._load(replace(model, subgradients=slopes, errors=errors))
@@ -91,7 +114,7 @@ class ConicSubproblem(CvxpyBackend):
         if (gap := solve_tightly(problem, self._solver, deadline, equilibrate)) is None:
             return None, math.inf
         solved = length * form.direction.value
-        found = float(np.linalg.norm(solved))
+        found = float(np.linalg.norm(solved / units))
         trial = self._set.mend(centre + solved, length, deadline)
         if trial is None or found > FAR / 4 * length:
             return None, found
@@ -108,7 +131,7 @@ class ConicSubproblem(CvxpyBackend):
         step.inexactness = max(step.inexactness, doubt / step.decrease if doubt else 0.0)
         return step, found
 
-    def _term_change(self, centre: Array, length: float) -> float:
+    def _term_change(self, centre: Array, length: Array | float) -> float:
         """About how much the term changes over this length."""
         if self._conic.term.is_constant():
             return 0.0
@@ -117,12 +140,12 @@ class ConicSubproblem(CvxpyBackend):
         changes = np.abs(values[1:] - values[0])
         return float(changes[np.isfinite(changes)].max(initial=0.0))
 
-    def _form_at(self, centre: Array, length: float) -> LocalForm:
+    def _form_at(self, centre: Array, length: float, units: Array | None) -> LocalForm:
         if self._form is None and self._form_place:  # after pickling, with the same sizes
             self._form = LocalForm(self._set.region, self._conic, *self._form_place)
-        if self._form is None or not self._form.fits(centre, length):
-            self._form = LocalForm(self._set.region, self._conic, centre, length)
-            self._form_place, self._problem = (centre, length), None
+        if not (self._form and self._form.units is units and self._form.fits(centre, length)):
+            self._form_place, self._problem = (centre, length, 0.0, units), None
+            self._form = LocalForm(self._set.region, self._conic, *self._form_place)
         self._form.move(centre, length)
         return self._form
 
@@ -130,7 +153,7 @@ class ConicSubproblem(CvxpyBackend):
         assert self._form is not None
         cp, form = load_cvxpy(), self._form
         self._proximity, self._term_weight = cp.Parameter(nonneg=True), cp.Parameter(nonneg=True)
-        height, cuts = self._cuts(form.direction, count)
+        height, cuts = self._cuts(form.variable, count)
         proximal_term = self._proximity * cp.sum_squares(form.direction) / 2
         objective = height + proximal_term + self._term_weight * form.term
         return cp.Problem(cp.Minimize(objective), [cuts, *form.constraints])

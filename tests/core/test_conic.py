@@ -213,3 +213,22 @@ def test_a_small_set_far_from_zero_or_in_mixed_units(shift, units):
     )
     assert result.success
     assert result.fun == pytest.approx(-5, abs=1e-6)
+
+
+def test_an_equality_and_a_ridge_in_units_far_apart():
+    rng, units = np.random.default_rng(31), np.geomspace(1e-4, 1e4, 4)
+    matrix = rng.normal(size=(16, 4))
+    target = matrix @ rng.normal(size=4) + rng.normal(size=16)
+    u, scaled = cp.Variable(4), cp.multiply(1 / units, cp.Variable(4))
+    total = cp.sum(u) == 1
+    fit = cp.Problem(cp.Minimize(cp.norm1(matrix @ u - target) + cp.sum_squares(u)), [total])
+
+    def misfit(x):
+        residuals = matrix @ (x / units) - target
+        return np.abs(residuals).sum(), np.sign(residuals) @ matrix / units
+
+    options = {"constraints": cp.sum(scaled) == 1, "convex_term": cp.sum_squares(scaled)}
+    result = nsopt.minimize(misfit, np.zeros(4), jac=True, max_evaluations=100, **options)
+    assert result.success
+    assert result.fun == pytest.approx(fit.solve(cp.CLARABEL), rel=1e-7)
+    assert_allclose(result.multipliers[0], total.dual_value, rtol=1e-2)
