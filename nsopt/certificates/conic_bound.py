@@ -2,7 +2,8 @@
 
 A conic solver cannot tell a slope of 0 from a slight one, so the bound covers a box only. It is
 most accurate in a cube of the run's own size. A second box, whose sides follow the variables'
-slopes, shows what their units hide from the first.
+slopes, shows what their units hide from the first. Where steep variables make the solver's gap in
+the cube too wide for any verdict, their sides shrink to the run's size in units of the slopes.
 """
 
 from dataclasses import dataclass, replace
@@ -37,9 +38,13 @@ class ConicBound:
     def nearest(self, length: float) -> tuple[Aggregate, Array | None]:
         """The aggregate, whose error is the fall, and a step that may fall by the level's depth."""
         level = self.level
-        aggregate, step = self._lowest(np.full(self.x.size, length))
+        aggregate, step, gap = self._lowest(np.full(self.x.size, length))
         has_slope = level.cuts.slopes.any(axis=0)
         widths = np.where(has_slope, self.value_scale / level.scales, length)
+        size = max(float(np.linalg.norm((self.x / widths)[has_slope])), 1.0)
+        narrow = np.minimum(size * widths, length)
+        if gap > level.depth and _ALIKE * narrow.min() < narrow.max():
+            aggregate, step, _ = self._lowest(narrow)
         if aggregate.error <= level.depth and widths.max() > _ALIKE * length:
             # This answer may be far off, so it counts only if its point bears it out.
             far = self._lowest(widths)[1]
@@ -49,7 +54,8 @@ class ConicBound:
             return aggregate, None
         return aggregate, step * (level.depth / aggregate.error)
 
-    def _lowest(self, widths: Array) -> tuple[Aggregate, Array | None]:
+    def _lowest(self, widths: Array) -> tuple[Aggregate, Array | None, float]:
+        """The aggregate, the step to the lowest point, and the solver's part in the error."""
         cp, cuts, limits = load_cvxpy(), self.level.cuts, self.level.limits
         length = float(widths.max())
         form = LocalForm(self.constraints.region, self.conic, self.x, length, units=widths / length)
@@ -67,12 +73,12 @@ class ConicBound:
             rules.append((normals / norms[:, None]) @ z <= limits.errors / norms)
         problem = cp.Problem(cp.Minimize(cp.sum(heights) + form.term / unit), rules)
         if (gap := solve_tightly(problem, CLARABEL, self.deadline)) is None:
-            return Aggregate(0 * cuts.errors, 0 * self.x, np.inf, 0.0, is_flat=False), None
+            return Aggregate(0 * cuts.errors, 0 * self.x, np.inf, 0.0, is_flat=False), None, np.inf
         weights = np.maximum(model.dual_value, 0) / sizes
         weights /= np.bincount(cuts.terms, weights)[cuts.terms]
         fall = max(term - unit * problem.value, 0.0) + unit * gap
         slope = box.dual_value * unit / widths
-        return Aggregate(weights, slope, fall, 0.0, is_flat=False), widths * z.value
+        return Aggregate(weights, slope, fall, 0.0, is_flat=False), widths * z.value, unit * gap
 
     def _fall(self, step: Array) -> float:
         """What the cuts and the term allow, or 0 if the step is not feasible."""
