@@ -6,6 +6,7 @@ They are the same, up to a rotation, whatever linear change of variables the use
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import LinAlgError, svd
 
 from nsopt.validation import EPSILON, Array
 
@@ -25,7 +26,10 @@ class Whitening:
     def of(cls, slopes: Array) -> "Whitening":
         is_large = len(slopes) > 2 * slopes.shape[1] > 100
         triangle = np.linalg.qr(slopes, mode="r") if is_large else slopes
-        _, sizes, axes = np.linalg.svd(triangle, full_matrices=False)
+        try:
+            _, sizes, axes = svd(triangle, full_matrices=False)
+        except LinAlgError:  # the quick driver can fail where many singular values are equal
+            _, sizes, axes = svd(triangle, full_matrices=False, lapack_driver="gesvd")
         is_real = sizes > ROUNDING * sizes[:1]
         return cls(axes[is_real], sizes[is_real] / np.sqrt(len(slopes)))
 
