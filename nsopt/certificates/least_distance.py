@@ -14,6 +14,7 @@ from nsopt.validation import EPSILON, Array
 
 _NEWTON_FROM = 100  # unknowns, from which matrix products beat one pivot after another
 _MOST_NEWTON_STEPS = 40
+_MOST_PIVOTING = 1e9  # rows times unknowns squared, which take about a second
 _MOST_PIVOTS = 30  # for each row
 _CLEAR = 1e-3
 _DAMPING = 1e-12  # keeps Newton's matrix definite where few rows are broken
@@ -21,8 +22,15 @@ _MET = 1e-3  # the share of the least first excess at which the rows count as me
 
 
 def least_distance(rows: Array, room: Array) -> tuple[Array, Array | None]:
-    solve = by_newton if len(rows) > rows.shape[1] > _NEWTON_FROM else by_pivoting
-    return solve(rows, room)
+    if not len(rows) > rows.shape[1] > _NEWTON_FROM:
+        return by_pivoting(rows, room)
+    multipliers, point = by_newton(rows, room)
+    # On a degenerate vertex, Newton's method may end with neither a point nor a proof.
+    unit_rows, unit_room, _ = _normalised(rows, room)
+    is_undecided = point is not None and not _are_met(unit_rows @ point - unit_room, unit_room)
+    if is_undecided and len(rows) * rows.shape[1] ** 2 <= _MOST_PIVOTING:
+        return by_pivoting(rows, room)
+    return multipliers, point
 
 
 def by_pivoting(rows: Array, room: Array) -> tuple[Array, Array | None]:
@@ -52,11 +60,11 @@ def by_newton(rows: Array, room: Array) -> tuple[Array, Array | None]:
     S.-P. Han, Least-squares solution of linear inequalities (1980).
     """
     rows, room, lengths = _normalised(rows, room)
-    size, met = rows.shape[1], _MET * np.abs(room[room < 0]).min(initial=1)
+    size = rows.shape[1]
     point, excesses, multipliers = np.zeros(size), -room, np.zeros(len(rows))
     gram, broken = np.zeros((size, size), order="F"), np.zeros(len(rows), bool)
     for _ in range(_MOST_NEWTON_STEPS):
-        if excesses.max() < met:
+        if _are_met(excesses, room):
             break
         multipliers = np.maximum(excesses, 0)
         gradient = multipliers @ rows
@@ -75,6 +83,10 @@ def by_newton(rows: Array, room: Array) -> tuple[Array, Array | None]:
         length = _line_search(excesses, change)
         point, excesses = point + length * step, excesses + length * change
     return multipliers / lengths, point
+
+
+def _are_met(excesses: Array, room: Array) -> bool:
+    return bool(excesses.max() < _MET * np.abs(room[room < 0]).min(initial=1))
 
 
 def _normalised(rows: Array, room: Array) -> tuple[Array, Array, Array]:
