@@ -27,6 +27,8 @@ class CrossCheck:
         picks = {len(ranked) // 4, len(ranked) // 2, len(ranked) - 1} if ranked else set()
         self._best, self._ends = best, [ranked[pick] for pick in sorted(picks, reverse=True)]
         self._samples: list[Evaluation] = []
+        # A ripple in the values can pass for a wrong slope at one length, but not at two.
+        self._needed = min(2, len(self._ends))
         self.is_contradicted = False
 
     def ask(self) -> Array | None:
@@ -45,7 +47,8 @@ class CrossCheck:
                 _mismatch(*pair) / due > _ALIKE and pair[0].value != pair[1].value
                 for pair in pairwise(line)
             ]
-            self.is_contradicted = sum(alike) >= _INTERVALS - 1
+            self._needed -= sum(alike) >= _INTERVALS - 1
+            self.is_contradicted = not self._needed
             self.skip()
 
     def skip(self) -> None:

@@ -200,8 +200,8 @@ def test_constraints_and_sums_do_not_hide_a_valley(form, seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_proof_bounds_the_true_error(seed):
     rng = np.random.default_rng(seed)
-    design, targets, x = rng.normal(size=(40, 6)), rng.normal(size=40), cp.Variable(6)
-    least = cp.Problem(cp.Minimize(cp.norm1(design @ x - targets))).solve(cp.HIGHS)
+    design, targets = rng.normal(size=(40, 6)), rng.normal(size=40)
+    least = -linprog(-targets, A_eq=design.T, b_eq=np.zeros(6), bounds=(-1, 1)).fun
     result = nsopt.minimize(
         lambda x: (abs(design @ x - targets).sum(), np.sign(design @ x - targets) @ design),
         np.zeros(6),
